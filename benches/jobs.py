@@ -1,0 +1,134 @@
+"""The questions put to rocql and its peers, and the targets.
+
+Each job ends in the mean of its per-group results, so that printing costs nothing and answers compare.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+BINARY = ["precision", "recall", "specificity", "fpr", "f1"]
+ANY_CLASSES = ["accuracy", "balanced_accuracy", "mcc", "cohen_kappa"]
+AVERAGED = [f"{m}_{a}" for m in ("precision", "recall", "f1") for a in ("macro", "weighted", "micro")]
+
+# Each metric as one number in rocql's SQL; {} stands for the job's columns.
+CLASS_METRICS = {
+    "confusion": "confusion({})['tp']",
+    **{name: name + "({})" for name in BINARY + ANY_CLASSES + AVERAGED},
+    "fbeta": "fbeta({}, 2)",
+    "classification_report": "classification_report({})[1]['f1']",
+}
+SCORE_METRICS = {
+    **{name: name + "({})" for name in ("auc", "gini", "ks", "ks_abs", "average_precision")},
+    "partial_auc": "partial_auc({}, 0.1)",
+    "gains_table": "gains_table({}, 10)[1]['lift']",
+    "psi": "psi({}, 10)",
+    "auc_ci": "auc_ci({})['se']",
+    "cutoff_ks": "cutoff_ks({})['threshold']",
+    "cutoff_f1": "cutoff_f1({})['threshold']",
+    "cutoff_at_fpr": "cutoff_at_fpr({}, 0.05)['threshold']",
+    "cutoff_at_precision": "cutoff_at_precision({}, 0.6)['threshold']",
+    "cutoff_at_recall": "cutoff_at_recall({}, 0.8)['threshold']",
+    "cutoff_at_top": "cutoff_at_top({}, 100)['threshold']",
+    "cutoff_min_cost": "cutoff_min_cost({}, 1, 5)['threshold']",
+    "log_loss": "log_loss({})",
+    "brier": "brier({})",
+    "calibration_curve": "calibration_curve({}, 10)[1]['positive_rate']",
+    "ece": "ece({}, 10)",
+}
+METRICS = {
+    **CLASS_METRICS,
+    **SCORE_METRICS,
+    "auc_compare": "auc_compare({})['z']",
+    "auc+ks": "auc({0}) + ks({0})",
+    "five": "auc({0}) + ks({0}) + gini({0}) + average_precision({0}) + gains_table({0}, 10)[1]['lift']",
+}
+TEXT_CLASSES = ("kind", "guess")
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    metric: str = "auc"
+    columns: tuple[str, ...] = ("y", "p")
+    by: str | None = "segment"
+    file: str = "preds.parquet"
+    # Targets: times faster than the fastest peer, at most so many seconds, at most so many times auc.
+    speedup: float | None = None
+    seconds: float | None = None
+    cost: float | None = None
+
+    @property
+    def group_by(self) -> str:
+        return f"GROUP BY {self.by}" if self.by else ""
+
+    @property
+    def weighted(self) -> bool:
+        return "w" in self.columns
+
+    @property
+    def few_scores(self) -> bool:
+        return "points" in self.columns or self.file == "rounded.parquet"
+
+    def sql(self, path: Path) -> str:
+        return self._mean(METRICS[self.metric].format(", ".join(self.columns)), path)
+
+    def scan_sql(self, path: Path) -> str:
+        """The same columns and groups with no rocql function, which leaves DataFusion's own plan."""
+        terms = (f"octet_length({c})" if c in TEXT_CLASSES else c for c in self.columns)
+        return self._mean(" + ".join(f"sum({term})" for term in terms), path)
+
+    def _mean(self, value: str, path: Path) -> str:
+        return f"SELECT avg(m) AS m FROM (SELECT {value} AS m FROM {quoted(path)} {self.group_by})"
+
+
+def quoted(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
+MAIN = [
+    Job("auc, no groups", by=None, speedup=8),
+    Job("auc, 20 segments", speedup=5),
+    Job("auc, 5,000 groups", by="campaign", speedup=4),
+    Job("auc, 1M shuffled groups", by="user_id", speedup=2.5),
+    Job("auc, float32, 3% positive, 20 segments", columns=("click", "p32"), speedup=6),
+    Job("auc and ks, 20 segments", "auc+ks", speedup=5),
+    Job("auc, 550 integer scores, 20 segments", columns=("y", "points"), speedup=1.5),
+    Job("f1, 20 segments", "f1", ("y", "pred"), speedup=1.3),
+    Job("auc, 10,000-row file, 20 segments", file="small.parquet", seconds=0.03),
+]
+
+SHAPES = [
+    Job("one group with 90% of the rows", file="giant.parquet", speedup=2),
+    Job("5,000 Zipf-sized groups", by="campaign", file="zipf.parquet", speedup=2),
+    Job("sorted by group", file="by-group.parquet", speedup=2),
+    Job("sorted by score", file="by-score.parquet", speedup=2),
+    Job("saturated near 0 and 1", file="saturated.parquet", speedup=2),
+    Job("rounded to 3 decimals", file="rounded.parquet", speedup=2),
+    Job("logits", file="logits.parquet", speedup=2),
+    Job("weights", columns=("y", "p", "w"), speedup=2),
+    Job("row groups of 10,000", file="small-groups.parquet", speedup=2),
+    Job("zstd", file="zstd.parquet", speedup=2),
+]
+
+FILES = [
+    Job("auc, CSV", file="preds.csv", speedup=2),
+    Job("auc, gzip CSV", file="preds.csv.gz"),
+    Job("auc, semicolon CSV", file="semicolon.csv"),
+    Job("auc, JSON Lines", file="preds.jsonl"),
+]
+
+_FUNCTIONS = [
+    *(Job(name, name, cost=None if name == "auc" else 2) for name in SCORE_METRICS),
+    Job("auc_compare", "auc_compare", ("y", "p", "p_new"), cost=5),
+    Job("auc, ks, gini, average_precision and gains_table", "five", cost=1.5),
+    *(Job(name, name, ("y", "pred"), cost=2) for name in CLASS_METRICS),
+    *(
+        Job(f"{name}, 1,000 text classes", name, TEXT_CLASSES, cost=2)
+        for name in ("f1_macro", "accuracy", "mcc")
+    ),
+]
+FUNCTIONS = [
+    replace(job, name=f"{job.name}, {groups}", by=by)
+    for by, groups in [("segment", "20 segments"), ("campaign", "5,000 groups")]
+    for job in _FUNCTIONS
+]
