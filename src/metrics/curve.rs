@@ -1,0 +1,204 @@
+//! A group's operating points, and the few ways in which rank metrics fold over them.
+
+use rayon::prelude::*;
+
+use super::number::{Mass, Number, Total};
+
+/// What a threshold flags: all rows that score as high as `key`, or higher.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Point<M> {
+    pub key: u64,
+    pub tp: M,
+    pub fp: M,
+}
+
+impl<M: Mass> Point<M> {
+    #[inline]
+    pub fn flagged(self) -> M {
+        self.tp + self.fp
+    }
+}
+
+/// A curve too long to list, cut into pieces that can be traced in parallel.
+pub trait Pieces<M>: Sync {
+    fn count(&self) -> usize;
+    /// Hands over a piece's points in blocks, each led by the point before it.
+    fn trace(&self, piece: usize, visit: &mut dyn FnMut(&[Point<M>]));
+}
+
+/// The origin, then one point for each distinct score, highest first.
+pub enum Points<'a, M> {
+    Listed(&'a [Point<M>]),
+    Pieces(&'a dyn Pieces<M>),
+}
+
+/// The operating points of a group that has both classes.
+pub struct Curve<'a, M> {
+    pub points: Points<'a, M>,
+    pub positives: M,
+    pub negatives: M,
+    /// Every mass here is the real one times this; see [`Mass::normaliser`].
+    pub normaliser: M,
+    /// Turns a point's key back into its score.
+    pub score: &'a (dyn Fn(u64) -> f64 + Sync),
+}
+
+/// Consecutive scores that share a bin.
+#[derive(Clone, Copy)]
+pub struct Band<M> {
+    pub bin: usize,
+    pub first: Point<M>,
+    pub last: Point<M>,
+    /// The last point of the band before.
+    pub before: Point<M>,
+}
+
+impl<M: Mass> Curve<'_, M> {
+    /// The lowest score that `point` flags; undefined where it flags nothing.
+    pub fn threshold(&self, point: Point<M>) -> f64 {
+        if point.flagged() > M::default() { (self.score)(point.key) } else { f64::NAN }
+    }
+
+    pub fn tpr(&self, point: Point<M>) -> f64 {
+        point.tp.over(self.positives)
+    }
+
+    pub fn fpr(&self, point: Point<M>) -> f64 {
+        point.fp.over(self.negatives)
+    }
+
+    /// TPR − FPR, rounded once.
+    pub fn gap(&self, point: Point<M>) -> f64 {
+        (point.tp.times(self.negatives) - point.fp.times(self.positives)).over(self.pairs())
+    }
+
+    pub fn pairs(&self) -> M::Product {
+        self.positives.times(self.negatives)
+    }
+
+    /// A mass in the user's own units.
+    pub fn count(&self, mass: M) -> f64 {
+        mass.over(self.normaliser)
+    }
+
+    /// Folds blocks of points, each led by the point before it, and joins the parts in order.
+    pub fn fold<A: Default + Send>(&self, add: impl Fn(&mut A, &[Point<M>]) + Sync, join: impl Fn(A, A) -> A) -> A {
+        match self.points {
+            Points::Listed(points) => {
+                let mut whole = A::default();
+                add(&mut whole, points);
+                whole
+            }
+            Points::Pieces(pieces) => {
+                let fold_piece = |piece| {
+                    let mut part = A::default();
+                    pieces.trace(piece, &mut |block| add(&mut part, block));
+                    part
+                };
+                let parts: Vec<A> = (0..pieces.count()).into_par_iter().map(fold_piece).collect();
+                parts.into_iter().reduce(join).unwrap_or_default()
+            }
+        }
+    }
+
+    /// Adds up `term(before, point)` over the steps of the curve.
+    pub fn sum(&self, term: impl Fn(Point<M>, Point<M>) -> M::Product + Sync) -> M::Product {
+        /// Short enough that the rounding of weighted terms stays far below 1e-12.
+        const BLOCK: usize = 256;
+        let plus = |a: M::Product, b| a + b;
+        let add = |total: &mut M::Product, points: &[Point<M>]| {
+            for (befores, points) in points.chunks(BLOCK).zip(points[1..].chunks(BLOCK)) {
+                let terms = befores.iter().zip(points).map(|(&before, &point)| term(before, point));
+                *total = *total + terms.fold(M::Product::default(), plus);
+            }
+        };
+        self.fold(add, plus)
+    }
+
+    /// The best point of those allowed, the origin aside. Of equals, the highest threshold wins.
+    pub fn best(
+        &self,
+        allowed: impl Fn(Point<M>) -> bool + Sync,
+        beats: impl Fn(Point<M>, Point<M>) -> bool + Sync,
+    ) -> Option<Point<M>> {
+        let better = |best: Point<M>, point: Point<M>| if beats(point, best) { point } else { best };
+        let add = |best: &mut Option<Point<M>>, points: &[Point<M>]| {
+            let mut candidates = points[1..].iter().copied().filter(|&point| allowed(point));
+            *best = best.or_else(|| candidates.next()).map(|first| candidates.fold(first, better));
+        };
+        self.fold(add, |a, b| a.into_iter().chain(b).reduce(better))
+    }
+
+    /// Maps every point, with or without the origin.
+    pub fn map<T: Send>(&self, origin: bool, record: impl Fn(Point<M>) -> T + Sync) -> Vec<T> {
+        let add = |records: &mut Vec<T>, points: &[Point<M>]| {
+            let starts_at_origin = points.len() > 1 && points[0].flagged() == M::default();
+            let skip = usize::from(!(origin && starts_at_origin));
+            records.extend(points[skip..].iter().map(|&point| record(point)));
+        };
+        self.fold(add, |mut a, b| {
+            a.extend(b);
+            a
+        })
+    }
+
+    /// Cuts the scores into `bins` equal shares of `total`, by the mass that `above` finds in the
+    /// point before each. Ties stay whole, and empty bins are left out.
+    pub fn bands(&self, bins: usize, total: M, above: impl Fn(Point<M>) -> M + Sync) -> Vec<Band<M>> {
+        let bin_after = |before: Point<M>| {
+            let share = above(before).times(M::from_count(bins));
+            let reaches = |bin: usize| !total.times(M::from_count(bin)).exceeds(share);
+            let nearest = share.over(total.widen()).round() as usize;
+            (nearest - usize::from(!reaches(nearest))).min(bins - 1)
+        };
+        let push = |bands: &mut Vec<Band<M>>, band: Band<M>| match bands.last_mut() {
+            Some(open) if open.bin == band.bin => open.last = band.last,
+            _ => bands.push(band),
+        };
+        let add = |bands: &mut Vec<Band<M>>, mut points: &[Point<M>]| {
+            while let [before, first, ..] = *points {
+                let bin = bin_after(before);
+                let steps = points[..points.len() - 1].partition_point(|&point| bin_after(point) == bin);
+                push(bands, Band { bin, first, last: points[steps], before });
+                points = &points[steps..];
+            }
+        };
+        self.fold(add, |mut a, b| {
+            for band in b {
+                push(&mut a, band);
+            }
+            a
+        })
+    }
+}
+
+/// The mass of each class among some rows.
+#[derive(Clone, Copy, Default)]
+pub struct Totals<M: Mass> {
+    pub positives: M::Total,
+    pub negatives: M::Total,
+}
+
+impl<M: Mass> Totals<M> {
+    #[inline]
+    pub fn add(&mut self, positive: bool, mass: M) {
+        // Multiplying spares a branch that no processor could predict.
+        let of_positives = mass * M::from_count(usize::from(positive));
+        self.positives.add(of_positives);
+        self.negatives.add(mass - of_positives);
+    }
+
+    #[inline]
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            positives: M::join(self.positives, other.positives),
+            negatives: M::join(self.negatives, other.negatives),
+        }
+    }
+
+    #[inline]
+    pub fn point(self, key: u64, normaliser: M) -> Point<M> {
+        let normalised = |total: M::Total| if M::EXACT { total.get() } else { total.get() * normaliser };
+        Point { key, tp: normalised(self.positives), fp: normalised(self.negatives) }
+    }
+}

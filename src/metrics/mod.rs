@@ -1,0 +1,12 @@
+//! The mathematics. Nothing here knows of Arrow, DataFusion, or where the rows are kept.
+//!
+//! An undefined value is NaN, which `0 / 0` gives unasked, and becomes NULL on its way out.
+
+pub mod answer;
+pub mod class;
+pub mod curve;
+pub mod cutoff;
+pub mod delong;
+pub mod number;
+pub mod probability;
+pub mod rank;

@@ -1,0 +1,241 @@
+//! Arithmetic on row counts and weights.
+
+use std::fmt::Debug;
+use std::ops::{Add, Mul, Sub};
+
+/// An amount of rows: an exact count, or a sum of weights.
+pub trait Mass: Number + Mul<Output = Self> {
+    /// Holds a product of two masses.
+    type Product: Number + Mul<Output = Self::Product>;
+    type Total: Total<Mass = Self> + Copy;
+    const EXACT: bool;
+
+    fn widen(self) -> Self::Product;
+    fn from_count(count: usize) -> Self;
+    fn from_real(real: f64) -> Self;
+    /// A factor that brings `total` near 1 without rounding, so that products stay in range.
+    fn normaliser(total: Self) -> Self;
+    fn join(a: Self::Total, b: Self::Total) -> Self::Total;
+
+    #[inline]
+    fn times(self, other: Self) -> Self::Product {
+        self.widen() * other.widen()
+    }
+}
+
+pub trait Number:
+    Copy + Debug + Default + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Send + Sync + 'static
+{
+    fn real(self) -> f64;
+
+    /// Greater, by more than the rounding of a sum of weights can explain. Ten weights of 0.1
+    /// are thereby no more and no less than five of 0.2, whatever order they were added in.
+    #[inline]
+    fn exceeds(self, other: Self) -> bool {
+        self > other
+    }
+
+    #[inline]
+    fn over(self, denominator: Self) -> f64 {
+        self.real() / denominator.real()
+    }
+}
+
+impl Number for i64 {
+    #[inline]
+    fn real(self) -> f64 {
+        self as f64
+    }
+}
+
+impl Number for i128 {
+    #[inline]
+    fn real(self) -> f64 {
+        // The processor converts 64 bits itself; 128 take a library call.
+        i64::try_from(self).map_or_else(|_| self as f64, Number::real)
+    }
+}
+
+impl Number for f64 {
+    #[inline]
+    fn real(self) -> f64 {
+        self
+    }
+
+    #[inline]
+    fn exceeds(self, other: Self) -> bool {
+        self > other * (1.0 + 4.0 * f64::EPSILON)
+    }
+}
+
+impl Mass for i64 {
+    type Product = i128;
+    type Total = i64;
+    const EXACT: bool = true;
+
+    #[inline]
+    fn widen(self) -> i128 {
+        self.into()
+    }
+
+    #[inline]
+    fn from_count(count: usize) -> Self {
+        count as i64
+    }
+
+    #[inline]
+    fn from_real(real: f64) -> Self {
+        real as i64
+    }
+
+    fn normaliser(_: Self) -> Self {
+        1
+    }
+
+    #[inline]
+    fn join(a: i64, b: i64) -> i64 {
+        a + b
+    }
+}
+
+impl Mass for f64 {
+    type Product = f64;
+    type Total = Sum;
+    const EXACT: bool = false;
+
+    #[inline]
+    fn widen(self) -> f64 {
+        self
+    }
+
+    #[inline]
+    fn from_count(count: usize) -> Self {
+        count as f64
+    }
+
+    #[inline]
+    fn from_real(real: f64) -> Self {
+        real
+    }
+
+    fn normaliser(total: Self) -> Self {
+        const EXPONENT: u64 = 0x7FF << 52;
+        1.0 / f64::from_bits(total.max(f64::MIN_POSITIVE).to_bits() & EXPONENT)
+    }
+
+    #[inline]
+    fn join(mut a: Sum, b: Sum) -> Sum {
+        a.add(b.rounded);
+        a.error += b.error;
+        a
+    }
+}
+
+/// A running total.
+pub trait Total: Clone + Debug + Default + Send + Sync + 'static {
+    type Mass: Mass;
+
+    fn add(&mut self, mass: Self::Mass);
+    fn get(&self) -> Self::Mass;
+}
+
+impl Total for i64 {
+    type Mass = i64;
+
+    #[inline]
+    fn add(&mut self, mass: i64) {
+        *self += mass;
+    }
+
+    #[inline]
+    fn get(&self) -> i64 {
+        *self
+    }
+}
+
+/// A compensated sum: as accurate as adding in twice the precision.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sum {
+    rounded: f64,
+    error: f64,
+}
+
+impl Total for Sum {
+    type Mass = f64;
+
+    #[inline]
+    fn add(&mut self, term: f64) {
+        let (rounded, error) = two_sum(self.rounded, term);
+        self.rounded = rounded;
+        self.error += error;
+    }
+
+    #[inline]
+    fn get(&self) -> f64 {
+        self.rounded + self.error
+    }
+}
+
+impl FromIterator<f64> for Sum {
+    fn from_iter<I: IntoIterator<Item = f64>>(terms: I) -> Self {
+        let mut sum = Self::default();
+        for term in terms {
+            sum.add(term);
+        }
+        sum
+    }
+}
+
+pub fn sum(terms: impl IntoIterator<Item = f64>) -> f64 {
+    Sum::from_iter(terms).get()
+}
+
+/// A sum without any rounding (Shewchuk's), so that a term taken out again leaves no trace.
+#[derive(Clone, Debug, Default)]
+pub struct ExactSum {
+    /// Smallest first; no two overlap.
+    parts: Vec<f64>,
+}
+
+impl Total for ExactSum {
+    type Mass = f64;
+
+    fn add(&mut self, mut term: f64) {
+        self.parts.retain_mut(|part| {
+            (term, *part) = two_sum(term, *part);
+            part.abs() > 0.0
+        });
+        self.parts.push(term);
+    }
+
+    fn get(&self) -> f64 {
+        sum(self.parts.iter().copied())
+    }
+}
+
+/// The rounded sum, and exactly what rounding lost.
+#[inline]
+fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let rounded = a + b;
+    let b_kept = rounded - a;
+    (rounded, (a - (rounded - b_kept)) + (b - b_kept))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_million_tenths_make_a_hundred_thousand() {
+        assert_eq!(sum(std::iter::repeat_n(0.1, 1_000_000)).to_bits(), 1e5_f64.to_bits());
+    }
+
+    #[test]
+    fn terms_taken_out_of_an_exact_sum_leave_no_trace() {
+        let mut total = ExactSum::default();
+        for term in [1e300, 0.1, 1e-300, 1e150, -1e300, -0.1, -1e150] {
+            total.add(term);
+        }
+        assert_eq!(total.get().to_bits(), 1e-300_f64.to_bits());
+    }
+}

@@ -1,0 +1,61 @@
+//! Metrics of probabilities: a term for each row, summed by bin.
+
+use super::answer::record;
+use super::number::sum;
+
+/// The weighted sums of the rows in one bin.
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Bin {
+    /// From zero.
+    pub index: u64,
+    pub weight: f64,
+    pub positives: f64,
+    pub terms: f64,
+}
+
+#[inline]
+pub fn bin_index(probability: f64, bins: f64) -> u32 {
+    ((probability * bins).ceil() as u32).saturating_sub(1)
+}
+
+#[inline]
+pub fn log_loss_term(label: f64, probability: f64) -> f64 {
+    // 1 − p for a negative, p for a positive, and no branch on the label.
+    let of_label = ((1.0 - label) - probability).abs();
+    -of_label.clamp(f64::EPSILON, 1.0 - f64::EPSILON).ln()
+}
+
+#[inline]
+pub fn squared_error(label: f64, probability: f64) -> f64 {
+    (label - probability) * (label - probability)
+}
+
+#[inline]
+pub fn probability_itself(_label: f64, probability: f64) -> f64 {
+    probability
+}
+
+pub fn mean(bins: &[Bin]) -> f64 {
+    sum(bins.iter().map(|bin| bin.terms)) / weight(bins)
+}
+
+pub fn ece(bins: &[Bin]) -> f64 {
+    sum(bins.iter().map(|bin| (bin.terms - bin.positives).abs())) / weight(bins)
+}
+
+pub fn weight(bins: &[Bin]) -> f64 {
+    sum(bins.iter().map(|bin| bin.weight))
+}
+
+record!(Calibration { bin: Index, n: Count, mean_score: Real, positive_rate: Real });
+
+pub fn calibration_curve(bins: &[Bin]) -> Vec<Calibration> {
+    let calibration = |bin: &Bin| Calibration {
+        bin: (bin.index + 1) as f64,
+        n: bin.weight,
+        mean_score: bin.terms / bin.weight,
+        positive_rate: bin.positives / bin.weight,
+    };
+    bins.iter().map(calibration).collect()
+}

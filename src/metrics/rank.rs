@@ -1,0 +1,126 @@
+//! Areas, curves and tables of a ranking.
+
+use super::answer::record;
+use super::curve::{Curve, Point};
+use super::cutoff::widest_gap;
+use super::number::{Mass, Number, sum};
+
+/// Twice the area under one step of the ROC curve, in pairs.
+#[inline]
+fn twice_trapezoid<M: Mass>(before: Point<M>, point: Point<M>) -> M::Product {
+    (point.fp - before.fp).times(point.tp + before.tp)
+}
+
+pub fn auc<M: Mass>(curve: &Curve<M>) -> f64 {
+    curve.sum(twice_trapezoid).over(curve.pairs() + curve.pairs()).min(1.0)
+}
+
+pub fn gini<M: Mass>(curve: &Curve<M>) -> f64 {
+    (curve.sum(twice_trapezoid) - curve.pairs()).over(curve.pairs()).min(1.0)
+}
+
+pub fn partial_auc<M: Mass>(curve: &Curve<M>, max_fpr: f64) -> f64 {
+    let within = |point| curve.fpr(point) <= max_fpr;
+    let none = M::Product::default();
+    let whole_steps = curve.sum(|before, point| if within(point) { twice_trapezoid(before, point) } else { none });
+    let last_step = curve.fold(
+        |area: &mut f64, points| {
+            let inside = points.partition_point(|&point| within(point));
+            if let (1.., Some(&point)) = (inside, points.get(inside)) {
+                let before = points[inside - 1];
+                let slope = (curve.tpr(point) - curve.tpr(before)) / (curve.fpr(point) - curve.fpr(before));
+                let width = max_fpr - curve.fpr(before);
+                *area = width * (curve.tpr(before) + slope * width / 2.0);
+            }
+        },
+        |a, b| a + b,
+    );
+    let area = whole_steps.over(curve.pairs()) / 2.0 + last_step;
+    let chance = max_fpr * max_fpr / 2.0;
+    f64::midpoint(1.0, (area - chance) / (max_fpr - chance))
+}
+
+pub fn ks<M: Mass>(curve: &Curve<M>) -> f64 {
+    widest_gap(curve, false).map_or(0.0, |point| curve.gap(point).max(0.0))
+}
+
+pub fn ks_abs<M: Mass>(curve: &Curve<M>) -> f64 {
+    ks(curve).max(widest_gap(curve, true).map_or(0.0, |point| curve.gap(point).abs()))
+}
+
+pub fn average_precision<M: Mass>(curve: &Curve<M>) -> f64 {
+    // Precision is rounded to this many parts, so that counted terms add up exactly, in any order.
+    const PARTS: f64 = (1_u64 << 62) as f64;
+    let term = |before: Point<M>, point: Point<M>| (point.tp - before.tp).times(M::from_real(precision(point) * PARTS));
+    (curve.sum(term).over(curve.positives.widen()) / PARTS).min(1.0)
+}
+
+#[inline]
+pub fn precision<M: Mass>(point: Point<M>) -> f64 {
+    point.tp.over(point.flagged())
+}
+
+record!(RocPoint { threshold: Real, fpr: Real, tpr: Real });
+
+pub fn roc_curve<M: Mass>(curve: &Curve<M>) -> Vec<RocPoint> {
+    curve.map(true, |point| RocPoint {
+        threshold: curve.threshold(point),
+        fpr: curve.fpr(point),
+        tpr: curve.tpr(point),
+    })
+}
+
+record!(PrPoint { threshold: Real, precision: Real, recall: Real });
+
+pub fn pr_curve<M: Mass>(curve: &Curve<M>) -> Vec<PrPoint> {
+    curve.map(false, |point| PrPoint {
+        threshold: curve.threshold(point),
+        precision: precision(point),
+        recall: curve.tpr(point),
+    })
+}
+
+record!(Gain {
+    bin: Index,
+    min_score: Real,
+    max_score: Real,
+    n: Count,
+    positives: Count,
+    positive_rate: Real,
+    lift: Real,
+    tpr: Real,
+    fpr: Real,
+    ks: Real,
+});
+
+pub fn gains_table<M: Mass>(curve: &Curve<M>, bins: f64) -> Vec<Gain> {
+    let total = curve.positives + curve.negatives;
+    let bands = curve.bands(bins as usize, total, Point::flagged).into_iter();
+    let gains = bands.map(|band| {
+        let positives = band.last.tp - band.before.tp;
+        let n = positives + (band.last.fp - band.before.fp);
+        Gain {
+            bin: (band.bin + 1) as f64,
+            min_score: curve.threshold(band.last),
+            max_score: curve.threshold(band.first),
+            n: curve.count(n),
+            positives: curve.count(positives),
+            positive_rate: positives.over(n),
+            lift: positives.times(total).over(n.times(curve.positives)),
+            tpr: curve.tpr(band.last),
+            fpr: curve.fpr(band.last),
+            ks: curve.gap(band.last),
+        }
+    });
+    gains.collect()
+}
+
+/// The current rows are the curve's positives, and the reference rows its negatives.
+pub fn psi<M: Mass>(curve: &Curve<M>, bins: f64) -> f64 {
+    const SMALLEST_SHARE: f64 = 1e-4;
+    sum(curve.bands(bins as usize, curve.negatives, |point| point.fp).iter().map(|band| {
+        let current = (band.last.tp - band.before.tp).over(curve.positives).max(SMALLEST_SHARE);
+        let reference = (band.last.fp - band.before.fp).over(curve.negatives).max(SMALLEST_SHARE);
+        (current - reference) * (current / reference).ln()
+    }))
+}

@@ -1,0 +1,149 @@
+//! Class counts.
+
+use std::ops::Range;
+
+use super::grid::Grid;
+use crate::metrics::number::{Mass, Number, Total};
+
+/// The first three classes always keep whole pairs, which is all that binary labels need.
+const FIRST: usize = 3;
+
+/// The weight of the rows with one actual and one predicted class.
+/// `None` stands for all classes but the one on the other side.
+#[derive(Clone, Copy, Debug)]
+pub struct Pair {
+    pub actual: Option<usize>,
+    pub predicted: Option<usize>,
+    pub weight: f64,
+}
+
+/// Counts by group, for classes numbered from zero.
+#[derive(Debug)]
+pub struct ClassCounts<T> {
+    grid: Grid<T>,
+    /// Whether to keep every pair. Only `confusion` needs more than three counts a class.
+    matrix: bool,
+}
+
+impl<T: Total> ClassCounts<T> {
+    pub fn new(matrix: bool) -> Self {
+        Self { grid: Grid::default(), matrix }
+    }
+
+    pub fn reserve(&mut self, groups: usize, classes: usize) {
+        let slots = if self.matrix || classes <= FIRST { classes.max(FIRST).pow(2) } else { margin(classes, HIT) };
+        self.grid.reserve(groups, slots);
+    }
+
+    /// Counts rows whose classes are all among the first three.
+    pub fn add_binary(&mut self, groups: &[usize], actual: &[u8], predicted: &[u8], weights: Option<&[f64]>) {
+        let slots =
+            actual.iter().zip(predicted).map(|(&actual, &predicted)| usize::from(FIRST as u8 * actual + predicted));
+        self.add_to_slots(groups, slots, weights);
+    }
+
+    pub fn add(&mut self, groups: &[usize], actual: &[usize], predicted: &[usize], weights: Option<&[f64]>) {
+        let pairs = actual.iter().copied().zip(predicted.iter().copied());
+        if self.matrix || pairs.clone().all(|(actual, predicted)| actual.max(predicted) < FIRST) {
+            return self.add_to_slots(groups, pairs.map(|(actual, predicted)| pair(actual, predicted)), weights);
+        }
+        self.add_to_slots(
+            groups,
+            pairs.clone().map(|(actual, predicted)| margin(actual, usize::from(actual != predicted))),
+            weights,
+        );
+        // A hit adds nothing here, which is cheaper than a branch that cannot be predicted.
+        let alarms = pairs.enumerate().map(|(row, (actual, predicted))| {
+            let weight = weights.map_or(T::Mass::from_count(1), |weights| T::Mass::from_real(weights[row]));
+            (
+                groups[row],
+                margin(predicted, FALSE_ALARM),
+                weight * T::Mass::from_count(usize::from(actual != predicted)),
+            )
+        });
+        self.grid.update(alarms, T::add);
+    }
+
+    fn add_to_slots(&mut self, groups: &[usize], slots: impl Iterator<Item = usize>, weights: Option<&[f64]>) {
+        let places = groups.iter().copied().zip(slots);
+        match weights {
+            None => self.grid.update(places.map(|(group, slot)| (group, slot, T::Mass::from_count(1))), T::add),
+            Some(weights) => {
+                let updates =
+                    places.zip(weights).map(|((group, slot), &weight)| (group, slot, T::Mass::from_real(weight)));
+                self.grid.update(updates, T::add);
+            }
+        }
+    }
+
+    /// Adds what [`Self::try_for_each_group`] gave, perhaps with the classes numbered anew.
+    pub fn merge(&mut self, groups: usize, classes: usize, pairs: impl Iterator<Item = (usize, Pair)>) {
+        self.reserve(groups, classes);
+        for (group, Pair { actual, predicted, weight }) in pairs {
+            if classes <= FIRST && actual.zip(predicted).is_none() {
+                self.reserve(groups, FIRST + 1);
+            }
+            let slots = match actual.zip(predicted) {
+                Some((actual, predicted)) if self.matrix || actual.max(predicted) < FIRST => {
+                    [Some(pair(actual, predicted)), None]
+                }
+                Some((actual, predicted)) if actual == predicted => [Some(margin(actual, HIT)), None],
+                _ => [actual.map(|class| margin(class, MISS)), predicted.map(|class| margin(class, FALSE_ALARM))],
+            };
+            let updates = slots.into_iter().flatten().map(|slot| (group, slot, T::Mass::from_real(weight)));
+            self.grid.update(updates, T::add);
+        }
+    }
+
+    pub fn try_for_each_group<E>(
+        &self,
+        groups: Range<usize>,
+        mut visit: impl FnMut(&[Pair]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut pairs = Vec::new();
+        self.grid.try_for_each_row(groups, |_, cells| {
+            pairs.clear();
+            pairs.extend(cells.iter().map(|&(slot, total)| {
+                let (actual, predicted) = self.classes_of(slot);
+                Pair { actual, predicted, weight: total.get().real() }
+            }));
+            visit(&pairs)
+        })
+    }
+
+    fn classes_of(&self, slot: usize) -> (Option<usize>, Option<usize>) {
+        if slot < FIRST * FIRST {
+            (Some(slot / FIRST), Some(slot % FIRST))
+        } else if self.matrix {
+            let larger = slot.isqrt();
+            let along = slot - larger * larger;
+            if along <= larger { (Some(larger), Some(along)) } else { (Some(along - larger - 1), Some(larger)) }
+        } else {
+            let (class, kind) = ((slot - FIRST * FIRST) / 3, slot % 3);
+            ((kind != FALSE_ALARM).then_some(class), (kind != MISS).then_some(class))
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.grid.size()
+    }
+}
+
+/// Numbers pairs by their larger class first, so that a new class moves no slot.
+#[inline]
+fn pair(actual: usize, predicted: usize) -> usize {
+    match actual.max(predicted) {
+        ..FIRST => FIRST * actual + predicted,
+        larger if larger == actual => larger * larger + predicted,
+        larger => larger * larger + larger + 1 + actual,
+    }
+}
+
+const HIT: usize = 0;
+const MISS: usize = 1;
+const FALSE_ALARM: usize = 2;
+
+#[inline]
+fn margin(class: usize, kind: usize) -> usize {
+    FIRST * FIRST + 3 * class + kind
+}

@@ -1,0 +1,82 @@
+//! Dense numbers for distinct integers.
+
+/// Numbers distinct keys from zero, in order of appearance.
+///
+/// It is looked up once a row. A table this sparse almost never probes twice, which makes it about
+/// twice as fast as a general hash map.
+#[derive(Debug)]
+pub struct Codes<K> {
+    table: Vec<u32>,
+    keys: Vec<K>,
+}
+
+const VACANT: u32 = u32::MAX;
+/// Past this many keys the table has left the cache, and sparseness only costs memory.
+const FEW_KEYS: usize = 1 << 16;
+
+impl<K> Default for Codes<K> {
+    fn default() -> Self {
+        Self { table: vec![VACANT; 64], keys: Vec::new() }
+    }
+}
+
+impl<K: Copy + Eq + Into<u128>> Codes<K> {
+    /// The keys, by code.
+    pub fn keys(&self) -> &[K] {
+        &self.keys
+    }
+
+    pub fn size(&self) -> usize {
+        size_of_val(&self.table[..]) + self.keys.capacity() * size_of::<K>()
+    }
+
+    /// Replaces `codes` with the code of each key.
+    pub fn encode(&mut self, keys: impl ExactSizeIterator<Item = K>, codes: &mut Vec<u32>) {
+        codes.resize(keys.len(), 0);
+        let (mut table, mut known) = (&self.table[..], &self.keys[..]);
+        for (code, key) in codes.iter_mut().zip(keys) {
+            *code = table[home(key, table.len())];
+            if known.get(*code as usize) != Some(&key) {
+                *code = self.find_or_insert(key);
+                (table, known) = (&self.table, &self.keys);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn find_or_insert(&mut self, key: K) -> u32 {
+        let slot = self.slot(key);
+        if self.table[slot] != VACANT {
+            return self.table[slot];
+        }
+        let code = self.keys.len() as u32;
+        self.table[slot] = code;
+        self.keys.push(key);
+        let slots_per_key = if self.keys.len() <= FEW_KEYS { 8 } else { 2 };
+        if self.keys.len() * slots_per_key > self.table.len() {
+            self.table = vec![VACANT; 4 * self.table.len()];
+            for (code, &key) in self.keys.iter().enumerate() {
+                let slot = self.slot(key);
+                self.table[slot] = code as u32;
+            }
+        }
+        code
+    }
+
+    /// Where `key` is, or would go.
+    fn slot(&self, key: K) -> usize {
+        let mut slot = home(key, self.table.len());
+        while self.keys.get(self.table[slot] as usize).is_some_and(|&other| other != key) {
+            slot = (slot + 1) & (self.table.len() - 1);
+        }
+        slot
+    }
+}
+
+/// Fibonacci hashing, which spreads consecutive integers without a collision.
+#[inline]
+fn home(key: impl Into<u128>, slots: usize) -> usize {
+    let key: u128 = key.into();
+    let folded = key as u64 ^ (key >> 64) as u64;
+    (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - slots.trailing_zeros())) as usize
+}

@@ -1,0 +1,138 @@
+//! Totals by row and slot: an array while it is well filled, and a hash map while it is not.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use crate::metrics::number::{Number, Total};
+
+pub trait Cell: Clone + Default {
+    fn is_empty(&self) -> bool;
+}
+
+impl<T: Total> Cell for T {
+    fn is_empty(&self) -> bool {
+        self.get().real() == 0.0
+    }
+}
+
+/// An array this small is always affordable.
+const SMALL: usize = 1 << 18;
+/// So is one this narrow.
+const NARROW: usize = 16;
+/// A hash map gives way to an array once that would have a value in one cell of so many.
+const SPARSENESS: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct Grid<T> {
+    dense: Vec<T>,
+    /// Used instead of `dense` while present.
+    sparse: Option<HashMap<(usize, usize), T>>,
+    width: usize,
+    /// How far the array may grow before its cells are counted again.
+    allowance: usize,
+}
+
+impl<T: Cell> Grid<T> {
+    /// Makes room for so many rows and slots.
+    pub fn reserve(&mut self, rows: usize, slots: usize) {
+        let width = if slots > self.width { slots.max(self.width + self.width / 4) } else { self.width };
+        let cells = rows.saturating_mul(width);
+        let affordable = cells <= SMALL || width <= NARROW;
+        let dense = affordable
+            || if let Some(sparse) = &self.sparse {
+                cells <= SPARSENESS * sparse.len()
+            } else {
+                if cells > self.allowance {
+                    self.allowance = 2 * SPARSENESS * self.dense.iter().filter(|cell| !cell.is_empty()).count();
+                }
+                cells <= self.allowance
+            };
+        if dense == self.sparse.is_some() || (dense && width != self.width) {
+            self.rebuild(dense, rows, width);
+        }
+        self.width = width;
+        if dense && self.dense.len() < cells {
+            self.dense.resize(cells, T::default());
+        }
+    }
+
+    fn rebuild(&mut self, dense: bool, rows: usize, width: usize) {
+        let (old_width, old_dense, old_sparse) = (self.width, std::mem::take(&mut self.dense), self.sparse.take());
+        let filled = old_dense.into_iter().enumerate().filter(|(_, cell)| !cell.is_empty());
+        let cells =
+            filled.map(|(at, cell)| ((at / old_width, at % old_width), cell)).chain(old_sparse.into_iter().flatten());
+        if dense {
+            self.dense = vec![T::default(); rows * width];
+            cells.for_each(|((row, slot), cell)| self.dense[row * width + slot] = cell);
+        } else {
+            self.sparse = Some(cells.collect());
+        }
+    }
+
+    /// Applies each `(row, slot, value)`, all within what was reserved.
+    #[inline]
+    pub fn update<V>(&mut self, updates: impl Iterator<Item = (usize, usize, V)>, apply: impl Fn(&mut T, V)) {
+        if let Some(sparse) = &mut self.sparse {
+            updates.for_each(|(row, slot, value)| apply(sparse.entry((row, slot)).or_default(), value));
+        } else {
+            let (cells, width) = (&mut self.dense[..], self.width);
+            updates.for_each(|(row, slot, value)| apply(&mut cells[row * width + slot], value));
+        }
+    }
+
+    /// Visits each of `rows` with its filled cells, by slot.
+    pub fn try_for_each_row<E>(
+        &self,
+        rows: Range<usize>,
+        mut visit: impl FnMut(usize, &[(usize, &T)]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut sparse: Vec<_> = self.sparse.iter().flatten().filter(|((row, _), _)| rows.contains(row)).collect();
+        sparse.sort_unstable_by_key(|&(&place, _)| place);
+        let mut sparse = sparse.into_iter().peekable();
+        let mut cells = Vec::new();
+        for row in rows {
+            let dense = self.dense.get(row * self.width..(row + 1) * self.width).unwrap_or_default();
+            let sparse =
+                std::iter::from_fn(|| sparse.next_if(|(place, _)| place.0 == row).map(|(place, cell)| (place.1, cell)));
+            cells.clear();
+            cells.extend(dense.iter().enumerate().chain(sparse).filter(|(_, cell)| !cell.is_empty()));
+            visit(row, &cells)?;
+        }
+        Ok(())
+    }
+
+    pub fn size(&self) -> usize {
+        let sparse = self.sparse.as_ref().map_or(0, HashMap::capacity);
+        self.dense.capacity() * size_of::<T>() + sparse * size_of::<((usize, usize), T)>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn keeps_its_totals_from_array_to_map_and_back() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut grid, mut expected) = (Grid::<i64>::default(), BTreeMap::new());
+        for (rows, slots, updates, sparse) in [(3, 5, 50, false), (1000, 1000, 50_000, true), (1000, 1001, 10, false)] {
+            grid.reserve(rows, slots);
+            assert_eq!(grid.sparse.is_some(), sparse);
+            let updates: Vec<_> =
+                (0..updates).map(|_| (rng.usize(..rows), rng.usize(..slots), rng.i64(1..9))).collect();
+            grid.update(updates.iter().copied(), Total::add);
+            for (row, slot, value) in updates {
+                *expected.entry((row, slot)).or_insert(0) += value;
+            }
+            let mut found = Vec::new();
+            let visited = grid.try_for_each_row(0..rows, |row, cells| {
+                found.extend(cells.iter().map(|&(slot, &total)| ((row, slot), total)));
+                Ok::<(), ()>(())
+            });
+            assert!(visited.is_ok() && found.into_iter().eq(expected.clone()));
+        }
+    }
+}

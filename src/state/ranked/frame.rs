@@ -1,0 +1,71 @@
+//! The rows of one group that may be asked for its answer after every change, as a window is.
+
+use std::io;
+
+use super::{Entry, Part, Rows};
+use crate::kernel::Cancel;
+
+/// Stays sorted between answers, so that only the rows that came and went are sorted anew.
+pub struct Frame<E> {
+    staging: Rows<E>,
+    halves: [Half<E>; 2],
+}
+
+struct Half<E> {
+    entries: Vec<E>,
+    sorted_before: bool,
+    leaving: Vec<E>,
+}
+
+impl<E> Default for Frame<E> {
+    fn default() -> Self {
+        let half = || Half { entries: Vec::new(), sorted_before: false, leaving: Vec::new() };
+        Self { staging: Rows::default(), halves: [half(), half()] }
+    }
+}
+
+impl<E: Entry> Frame<E> {
+    /// Adds `rows` rows, or takes them out again, which `fill` gives their halves and entries.
+    pub fn change<R>(&mut self, rows: usize, leaving: bool, fill: impl FnOnce(&mut [u32], &mut [E]) -> R) -> R {
+        self.staging.clear();
+        let (cells, entries) = self.staging.grow(rows);
+        let result = fill(cells, entries);
+        let lists = self.halves.each_mut().map(|half| if leaving { &mut half.leaving } else { &mut half.entries });
+        match cells.iter().sum::<u32>() {
+            0 => lists[0].extend_from_slice(entries),
+            _ => cells.iter().zip(entries).for_each(|(&half, &mut entry)| lists[half as usize].push(entry)),
+        }
+        result
+    }
+
+    pub fn sorted(&mut self) -> io::Result<[Part<'_, E>; 2]> {
+        self.halves.iter_mut().try_for_each(Half::settle)?;
+        Ok([0, 1].map(|half| Part::memory(half, &self.halves[half as usize].entries)))
+    }
+
+    /// The bytes of one half. Only windows take rows out, and they never export.
+    pub fn export(&self, half: u32) -> &[u8] {
+        bytemuck::cast_slice(&self.halves[half as usize].entries)
+    }
+
+    pub fn size(&self) -> usize {
+        let entries: usize = self.halves.iter().map(|half| half.entries.capacity() + half.leaving.capacity()).sum();
+        self.staging.size() + entries * size_of::<E>()
+    }
+}
+
+impl<E: Entry> Half<E> {
+    fn settle(&mut self) -> io::Result<()> {
+        if !std::mem::replace(&mut self.sorted_before, true) && self.leaving.is_empty() {
+            return E::sort(&mut self.entries, &Cancel::default());
+        }
+        // The stable sort finds the run that is in order already, and merges the rest into it.
+        self.entries.sort();
+        if !self.leaving.is_empty() {
+            self.leaving.sort_unstable();
+            let mut leaving = self.leaving.drain(..).peekable();
+            self.entries.retain(|entry| leaving.next_if_eq(entry).is_none());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! Sorting a group that does not fit in memory.
+//!
+//! Each round takes from every sorted run the entries up to a common bound, and sorts them together.
+//! The vector sort does that faster than a heap could merge them, and rounds sort in parallel.
+
+use std::collections::VecDeque;
+use std::io;
+
+use rayon::prelude::*;
+
+use super::Entry;
+use super::part::{Part, Place};
+use crate::state::workspace::{SpillFile, Workspace};
+
+/// Larger rounds only leave the cache.
+const ROUND_ROWS: usize = 1 << 20;
+/// Smaller reads are all overhead.
+const MIN_BLOCK_ROWS: usize = 256;
+
+/// Writes the entries of one half to `file`, and returns them as parts in order.
+pub fn merge_on_disk<'a, E: Entry>(
+    parts: &[Part<E>],
+    file: &'a SpillFile,
+    workspace: &Workspace,
+) -> io::Result<Vec<Part<'a, E>>> {
+    let Some(&Part { half, .. }) = parts.first() else { return Ok(Vec::new()) };
+    let sort_and_write = |mut entries: Vec<E>| -> io::Result<Part<'a, E>> {
+        E::sort(&mut entries, &workspace.cancel)?;
+        Ok(Part { half, len: entries.len(), place: Place::Disk(file, file.append(&entries, entries.len())?) })
+    };
+    let (mut runs, mut counted, mut unsorted) = (Vec::new(), Vec::new(), Vec::new());
+    for &part in parts {
+        match part.place {
+            Place::Disk(..) => runs.push(vec![part]),
+            Place::Repeat(_) => counted.push(part),
+            Place::Memory(entries) => {
+                if unsorted.len() + entries.len() > workspace.budget / E::FOOTPRINT {
+                    runs.push(vec![sort_and_write(std::mem::take(&mut unsorted))?]);
+                }
+                unsorted.extend_from_slice(entries);
+            }
+        }
+    }
+    counted.sort_unstable_by_key(|part| part.repeated());
+    runs.extend([counted, vec![sort_and_write(unsorted)?]]);
+
+    let round_rows = ROUND_ROWS.min(workspace.budget / E::FOOTPRINT / (rayon::current_num_threads() + 1));
+    let block_rows = MIN_BLOCK_ROWS.max(round_rows / runs.len());
+    let mut runs: Vec<_> = runs.into_iter().map(|parts| Run { unread: parts.into(), block: Vec::new() }).collect();
+    let rounds = std::iter::from_fn(|| next_round(&mut runs, block_rows).transpose());
+    let write = |(round, entries): (usize, io::Result<Vec<E>>)| Ok((round, sort_and_write(entries?)?));
+    let mut written = rounds.enumerate().par_bridge().map(write).collect::<io::Result<Vec<_>>>()?;
+    written.sort_unstable_by_key(|&(round, _)| round);
+    Ok(written.into_iter().map(|(_, part)| part).collect())
+}
+
+struct Run<'a, E> {
+    unread: VecDeque<Part<'a, E>>,
+    block: Vec<E>,
+}
+
+impl<E: Entry> Run<'_, E> {
+    fn top_up(&mut self, block_rows: usize) -> io::Result<()> {
+        while self.block.len() < block_rows
+            && let Some(part) = self.unread.pop_front()
+        {
+            let taken = part.len.min(block_rows - self.block.len());
+            part.slice(0..taken).append_to(&mut self.block)?;
+            if taken < part.len {
+                self.unread.push_front(part.slice(taken..part.len));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The next entries of the whole, in no order.
+fn next_round<E: Entry>(runs: &mut [Run<E>], block_rows: usize) -> io::Result<Option<Vec<E>>> {
+    runs.iter_mut().try_for_each(|run| run.top_up(block_rows))?;
+    let unfinished = runs.iter().filter(|run| !run.unread.is_empty());
+    let bound = unfinished.filter_map(|run| run.block.last()).map(|entry| entry.packed()).min();
+    let mut round = Vec::with_capacity(runs.iter().map(|run| run.block.len()).sum());
+    for run in runs {
+        let within = run.block.partition_point(|entry| bound.is_none_or(|bound| entry.packed() <= bound));
+        round.extend(run.block.drain(..within));
+    }
+    Ok(Some(round).filter(|round| !round.is_empty()))
+}

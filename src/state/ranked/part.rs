@@ -1,0 +1,80 @@
+use std::borrow::Cow;
+use std::io;
+use std::ops::Range;
+
+use super::Entry;
+use crate::state::workspace::SpillFile;
+
+/// Some entries of one half of a group, wherever they are.
+#[derive(Clone, Copy)]
+pub struct Part<'a, E> {
+    pub(super) half: u32,
+    pub(super) len: usize,
+    pub(super) place: Place<'a, E>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Place<'a, E> {
+    Memory(&'a [E]),
+    /// From this offset on, and always sorted.
+    Disk(&'a SpillFile, u64),
+    /// Copies of one entry.
+    Repeat(E),
+}
+
+impl<'a, E: Entry> Part<'a, E> {
+    pub(super) fn memory(half: u32, entries: &'a [E]) -> Self {
+        Self { half, len: entries.len(), place: Place::Memory(entries) }
+    }
+
+    pub(super) fn repeated(self) -> Option<E> {
+        if let Place::Repeat(entry) = self.place { Some(entry) } else { None }
+    }
+
+    pub(super) fn slice(self, range: Range<usize>) -> Self {
+        let place = match self.place {
+            Place::Memory(entries) => Place::Memory(&entries[range.clone()]),
+            Place::Disk(file, offset) => Place::Disk(file, offset + (range.start * size_of::<E>()) as u64),
+            repeat @ Place::Repeat(_) => repeat,
+        };
+        Self { half: self.half, len: range.len(), place }
+    }
+
+    /// Cuts this into parts of at most `len` entries.
+    pub(super) fn chunks(self, len: usize) -> impl Iterator<Item = Self> {
+        (0..self.len).step_by(len).map(move |start| self.slice(start..self.len.min(start + len)))
+    }
+
+    pub(super) fn copy_to(self, into: &mut [E]) -> io::Result<()> {
+        match self.place {
+            Place::Memory(entries) => into.copy_from_slice(entries),
+            Place::Disk(file, offset) => file.read(offset, into)?,
+            Place::Repeat(entry) => into.fill(entry),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn append_to(self, entries: &mut Vec<E>) -> io::Result<()> {
+        if let Place::Memory(own) = self.place {
+            entries.extend_from_slice(own);
+            return Ok(());
+        }
+        let start = entries.len();
+        entries.resize(start + self.len, E::zeroed());
+        self.copy_to(&mut entries[start..])
+    }
+
+    pub(super) fn read(self) -> io::Result<Cow<'a, [E]>> {
+        if let Place::Memory(entries) = self.place {
+            return Ok(entries.into());
+        }
+        let mut entries = Vec::new();
+        self.append_to(&mut entries)?;
+        Ok(entries.into())
+    }
+}
+
+pub(super) fn total_len<E>(parts: &[Part<E>]) -> usize {
+    parts.iter().map(|part| part.len).sum()
+}

@@ -1,0 +1,232 @@
+//! From sorted entries to operating points.
+
+use std::io;
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use super::part::{Part, Place};
+use super::{Entry, Key};
+use crate::kernel::{Cancel, vectorised};
+use crate::metrics::curve::{Curve, Pieces, Point, Points, Totals};
+use crate::metrics::number::{Mass, Total};
+use crate::state::check_total_weight;
+
+/// Up to this many rows, the points are listed once for all metrics.
+const LISTED_ROWS: usize = 1 << 14;
+/// The work of one task.
+const PIECE_ROWS: usize = 1 << 16;
+/// Points are handed over in blocks that stay in the first-level cache.
+const BLOCK_ROWS: usize = 512;
+
+/// Calls `ask` with the curve of a sorted group, or with `None` if it lacks a class.
+pub fn with_curve<E: Entry>(
+    sorted: &[Part<E>],
+    points: &mut Vec<Point<E::Mass>>,
+    score: &(dyn Fn(u64) -> f64 + Sync),
+    cancel: &Cancel,
+    ask: impl FnOnce(Option<&Curve<E::Mass>>),
+) -> io::Result<()> {
+    let ask = |points, last: Point<E::Mass>, normaliser| {
+        let curve = Curve { points, positives: last.tp, negatives: last.fp, normaliser, score };
+        let none = E::Mass::default();
+        ask((last.tp > none && last.fp > none).then_some(&curve));
+    };
+    let steps: usize = sorted.iter().map(|part| if part.repeated().is_some() { 1 } else { part.len }).sum();
+    if steps <= LISTED_ROWS || sorted.iter().all(|part| part.repeated().is_some()) {
+        if points.len() <= steps {
+            points.resize(steps + 1, Point::default());
+        }
+        let (len, normaliser) = list(sorted, points)?;
+        ask(Points::Listed(&points[..len]), points[len - 1], normaliser);
+        Ok(())
+    } else {
+        let traced = Traced::new(sorted, cancel)?;
+        ask(Points::Pieces(&traced), traced.last, traced.normaliser);
+        traced.failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+/// Writes a whole group's points after the origin; gives their number and their normaliser.
+fn list<E: Entry>(sorted: &[Part<E>], points: &mut [Point<E::Mass>]) -> io::Result<(usize, E::Mass)> {
+    let mut normaliser = E::Mass::from_count(1);
+    if !E::Mass::EXACT {
+        let mut whole = Totals::default();
+        for part in sorted {
+            add_all(&mut whole, &part.read()?);
+        }
+        normaliser = normaliser_of(whole)?;
+    }
+    let mut tracer = Tracer { half: 0, start: Totals::default(), seen: Totals::default(), normaliser };
+    let (mut len, mut previous) = (1, None);
+    for part in sorted.iter().filter(|part| part.len > 0) {
+        let stand_in = part.repeated().map(|entry| [entry]);
+        let entries = stand_in.as_ref().map_or_else(|| part.read(), |entry| Ok(entry.into()))?;
+        let first = entries[0].packed();
+        if let Place::Repeat(_) = part.place {
+            tracer.seen.add(first.is_positive(), Mass::from_count(part.len - 1));
+        }
+        // A score that goes on from the part before replaces that part's last point.
+        len -= usize::from(previous.is_some_and(|key: E::Key| tracer.half == part.half && key.ties(first)));
+        tracer.half = part.half;
+        len += tracer.trace(&entries, true, &mut points[len..]);
+        previous = entries.last().map(|entry| entry.packed());
+    }
+    Ok((len, normaliser))
+}
+
+fn normaliser_of<M: Mass>(whole: Totals<M>) -> io::Result<M> {
+    let total = whole.positives.get() + whole.negatives.get();
+    check_total_weight(total.real())?;
+    Ok(M::normaliser(total))
+}
+
+fn add_all<E: Entry>(totals: &mut Totals<E::Mass>, entries: &[E]) {
+    *totals = vectorised(
+        #[inline(always)]
+        || {
+            let mut totals = *totals;
+            for entry in entries {
+                totals.add(entry.packed().is_positive(), entry.mass());
+            }
+            totals
+        },
+    );
+}
+
+/// Weighted totals are always `start` joined with `seen`, so that a piece ends on exactly the
+/// point at which the next was worked out to start.
+struct Tracer<M: Mass> {
+    half: u32,
+    start: Totals<M>,
+    seen: Totals<M>,
+    normaliser: M,
+}
+
+impl<M: Mass> Tracer<M> {
+    /// Writes a point for each score that ends in `entries`, and counts them.
+    #[inline]
+    fn trace<E: Entry<Mass = M>>(&mut self, entries: &[E], last_ends: bool, points: &mut [Point<M>]) -> usize {
+        let Self { half, start, mut seen, normaliser } = *self;
+        let mut len = 0;
+        // Every row writes a point and a tie overwrites it, since ties cannot be predicted.
+        let mut step = |entry: E, ends: bool| {
+            seen.add(entry.packed().is_positive(), entry.mass());
+            points[len] = start.join(seen).point(entry.packed().unpack(half), normaliser);
+            len += usize::from(ends);
+        };
+        for &[entry, next] in entries.array_windows() {
+            step(entry, !entry.packed().ties(next.packed()));
+        }
+        if let Some(&last) = entries.last() {
+            step(last, last_ends);
+        }
+        self.seen = seen;
+        len
+    }
+}
+
+/// A long group, cut into pieces that each know where they start. Ties may span pieces.
+pub(super) struct Traced<'a, E: Entry> {
+    pub(super) pieces: Vec<Piece<'a, E>>,
+    pub(super) last: Point<E::Mass>,
+    normaliser: E::Mass,
+    cancel: &'a Cancel,
+    /// Metrics cannot fail, so a failed read waits here until they have run.
+    failure: OnceLock<io::Error>,
+}
+
+pub(super) struct Piece<'a, E: Entry> {
+    pub(super) part: Part<'a, E>,
+    start: Totals<E::Mass>,
+    /// The totals at the last score that ended before this piece.
+    before: Totals<E::Mass>,
+    /// The totals at the end of this piece's last score.
+    after: Totals<E::Mass>,
+    last_ends: bool,
+}
+
+struct Summary<E: Entry> {
+    first: E::Key,
+    last: E::Key,
+    /// Of the rows with the first score.
+    leading: Totals<E::Mass>,
+    /// Of the rows before the last score, if there are any.
+    ended: Option<Totals<E::Mass>>,
+    whole: Totals<E::Mass>,
+}
+
+impl<E: Entry> Summary<E> {
+    fn of(entries: &[E]) -> Self {
+        let (first, last) = (entries[0].packed(), entries[entries.len() - 1].packed());
+        let (ended, open) = entries.split_at(entries.partition_point(|entry| !entry.packed().ties(last)));
+        let mut whole = Totals::default();
+        add_all(&mut whole, ended);
+        let ended = (!ended.is_empty()).then_some(whole);
+        add_all(&mut whole, open);
+        let mut leading = Totals::default();
+        add_all(&mut leading, &entries[..entries.partition_point(|entry| entry.packed().ties(first))]);
+        Self { first, last, leading, ended, whole }
+    }
+}
+
+impl<'a, E: Entry> Traced<'a, E> {
+    pub(super) fn new(sorted: &[Part<'a, E>], cancel: &'a Cancel) -> io::Result<Self> {
+        let parts: Vec<_> = sorted.iter().flat_map(|part| part.chunks(PIECE_ROWS)).collect();
+        let summarise = |part: &Part<E>| cancel.check().and_then(|()| Ok(Summary::of(&part.read()?)));
+        let summaries = parts.par_iter().map(summarise).collect::<io::Result<Vec<_>>>()?;
+
+        let (mut start, mut before) = (Totals::default(), Totals::default());
+        let mut pieces = Vec::with_capacity(parts.len());
+        for (i, (&part, summary)) in parts.iter().zip(&summaries).enumerate() {
+            let goes_on = summaries
+                .get(i + 1)
+                .is_some_and(|next| parts[i + 1].half == part.half && next.first.ties(summary.last));
+            pieces.push(Piece { part, start, before, after: start.join(summary.whole), last_ends: !goes_on });
+            let ended = if goes_on { summary.ended } else { Some(summary.whole) };
+            before = ended.map_or(before, |ended| start.join(ended));
+            start = start.join(summary.whole);
+        }
+        for next in (1..pieces.len()).rev() {
+            if !pieces[next - 1].last_ends {
+                let Summary { ended, leading, .. } = summaries[next];
+                pieces[next - 1].after =
+                    if ended.is_some() { pieces[next].start.join(leading) } else { pieces[next].after };
+            }
+        }
+        let normaliser = normaliser_of(start)?;
+        Ok(Self { pieces, last: start.point(0, normaliser), normaliser, cancel, failure: OnceLock::new() })
+    }
+
+    pub(super) fn end_of_last_score(&self, piece: usize) -> Point<E::Mass> {
+        self.pieces[piece].after.point(0, self.normaliser)
+    }
+
+    /// Like [`Pieces::trace`], given the piece's entries.
+    pub(super) fn trace_entries(&self, piece: &Piece<E>, entries: &[E], visit: &mut dyn FnMut(&[Point<E::Mass>])) {
+        let mut tracer =
+            Tracer { half: piece.part.half, start: piece.start, seen: Totals::default(), normaliser: self.normaliser };
+        let mut points = vec![piece.before.point(0, self.normaliser); BLOCK_ROWS.min(entries.len()) + 1];
+        for (i, block) in entries.chunks(BLOCK_ROWS).enumerate() {
+            let last = block[block.len() - 1].packed();
+            let last_ends = entries.get((i + 1) * BLOCK_ROWS).map_or(piece.last_ends, |next| !last.ties(next.packed()));
+            let len = tracer.trace(block, last_ends, &mut points[1..]);
+            visit(&points[..=len]);
+            points[0] = points[len];
+        }
+    }
+}
+
+impl<E: Entry> Pieces<E::Mass> for Traced<'_, E> {
+    fn count(&self) -> usize {
+        self.pieces.len()
+    }
+
+    fn trace(&self, piece: usize, visit: &mut dyn FnMut(&[Point<E::Mass>])) {
+        let piece = &self.pieces[piece];
+        match self.cancel.check().and_then(|()| piece.part.read()) {
+            Ok(entries) => self.trace_entries(piece, &entries, visit),
+            Err(error) => _ = self.failure.set(error),
+        }
+    }
+}

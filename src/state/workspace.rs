@@ -1,0 +1,89 @@
+//! The memory and disk that a computation may use.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytemuck::Pod;
+use positioned_io::{RandomAccessFile, ReadAt, WriteAt};
+
+use crate::kernel::Cancel;
+
+/// Where spill files go, and who is told of them.
+pub trait Disk: Send + Sync {
+    /// The folder for one more file.
+    fn folder(&self) -> io::Result<PathBuf>;
+    fn record(&self, rows: usize, bytes: usize);
+}
+
+#[derive(Clone)]
+pub struct Workspace {
+    /// Bytes for sorting, beyond the rows that are already held.
+    pub budget: usize,
+    pub cancel: Cancel,
+    pub disk: Option<Arc<dyn Disk>>,
+}
+
+impl Workspace {
+    pub fn unlimited() -> Self {
+        Self { budget: usize::MAX, cancel: Cancel::default(), disk: None }
+    }
+
+    /// One of so many equal shares.
+    pub fn share(&self, shares: usize) -> Self {
+        Self { budget: self.budget / shares, ..self.clone() }
+    }
+
+    /// A file without a name, so that it is gone however the process ends.
+    pub fn spill_file(&self) -> io::Result<SpillFile> {
+        let disk = self.disk.clone().ok_or_else(|| io::Error::other("there is no folder to spill to"))?;
+        let folder = disk.folder()?;
+        let file = tempfile::tempfile_in(&folder)
+            .and_then(RandomAccessFile::try_new)
+            .map_err(|error| spill_error(&folder, &error))?;
+        Ok(SpillFile { file, folder, disk, len: AtomicU64::new(0) })
+    }
+}
+
+/// Written at its end and read anywhere, by many threads.
+pub struct SpillFile {
+    file: RandomAccessFile,
+    folder: PathBuf,
+    disk: Arc<dyn Disk>,
+    len: AtomicU64,
+}
+
+impl SpillFile {
+    /// Sets so many bytes aside, and returns their offset.
+    pub fn reserve(&self, bytes: usize) -> u64 {
+        self.len.fetch_add(bytes as u64, Ordering::Relaxed)
+    }
+
+    /// Writes `items`, which hold so many rows, and returns the offset after them.
+    pub fn write<T: Pod>(&self, offset: u64, items: &[T], rows: usize) -> io::Result<u64> {
+        let bytes: &[u8] = bytemuck::cast_slice(items);
+        (&self.file).write_all_at(offset, bytes).map_err(|error| spill_error(&self.folder, &error))?;
+        self.disk.record(rows, bytes.len());
+        Ok(offset + bytes.len() as u64)
+    }
+
+    /// Writes `items` at the end, and returns their offset.
+    pub fn append<T: Pod>(&self, items: &[T], rows: usize) -> io::Result<u64> {
+        let offset = self.reserve(size_of_val(items));
+        self.write(offset, items, rows).map(|_| offset)
+    }
+
+    pub fn read<T: Pod>(&self, offset: u64, items: &mut [T]) -> io::Result<()> {
+        self.file
+            .read_exact_at(offset, bytemuck::cast_slice_mut(items))
+            .map_err(|error| spill_error(&self.folder, &error))
+    }
+}
+
+pub fn spill_error(folder: &std::path::Path, cause: &dyn std::fmt::Display) -> io::Error {
+    io::Error::other(format!(
+        "cannot spill to {}: {cause}; free some space, choose another folder with --temp-dir, or raise --memory-limit",
+        folder.display()
+    ))
+}
