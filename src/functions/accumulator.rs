@@ -1,0 +1,213 @@
+//! DataFusion's two kinds of accumulator, over any family's state.
+
+use std::fmt::{self, Debug};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datafusion::arrow::array::{ArrayRef, BooleanArray, LargeBinaryArray};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
+
+use super::function::Formula;
+use super::rows::{CleanRows, for_each_clean};
+use super::{Call, classes, probability, ranked};
+
+/// What one call keeps of its rows, by group.
+pub trait State: Send {
+    fn update(&mut self, rows: &CleanRows) -> Result<()>;
+    /// One row for each group, in arrays of [`state_types`].
+    fn export(&mut self, groups: Range<usize>) -> Result<Vec<ArrayRef>>;
+    fn merge(&mut self, exported: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()>;
+    /// Leaves the state as it was, so that a window can ask again.
+    fn answer(&mut self, groups: Range<usize>) -> Result<ArrayRef>;
+    fn size(&self) -> usize;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    ManyGroups,
+    OneGroup,
+    /// One group, whose rows also leave.
+    Sliding,
+}
+
+pub fn new_state(call: &Call, usage: Use) -> Result<Box<dyn State>> {
+    Ok(match call.function.formula {
+        Formula::Rank { .. } | Formula::Paired { .. } => ranked::new_state(call, usage),
+        Formula::Class(formula) => classes::new_state(call, formula, usage)?,
+        Formula::Probability(formula) => probability::new_state(call, formula, usage),
+    })
+}
+
+pub fn state_types(function: &super::Function, types: &[DataType]) -> Result<Vec<DataType>> {
+    Ok(match function.formula {
+        Formula::Rank { .. } | Formula::Paired { .. } => ranked::STATE_TYPES.into(),
+        Formula::Class(_) => classes::state_types(function.class_type(types)?),
+        Formula::Probability(_) => probability::STATE_TYPES.into(),
+    })
+}
+
+/// Collects the bytes of consecutive groups into one column of a state.
+pub struct Blobs {
+    pub bytes: Vec<u8>,
+    ends: Vec<i64>,
+}
+
+impl Blobs {
+    pub fn new() -> Self {
+        Self { bytes: Vec::new(), ends: vec![0] }
+    }
+
+    pub fn end_group(&mut self) {
+        self.ends.push(self.bytes.len() as i64);
+    }
+
+    pub fn finish(self) -> ArrayRef {
+        Arc::new(LargeBinaryArray::new(OffsetBuffer::new(self.ends.into()), self.bytes.into(), None))
+    }
+}
+
+pub struct Grouped {
+    call: Call,
+    state: Box<dyn State>,
+    /// The groups still to emit. Those before them are dropped when rows next arrive.
+    live: Range<usize>,
+}
+
+impl Grouped {
+    pub fn new(call: Call) -> Result<Self> {
+        Ok(Self { state: new_state(&call, Use::ManyGroups)?, call, live: 0..0 })
+    }
+
+    fn grow(&mut self, group_count: usize) -> Result<()> {
+        if self.live.start > 0 {
+            let kept = self.state.export(self.live.clone())?;
+            self.state = new_state(&self.call, Use::ManyGroups)?;
+            self.state.merge(&kept, &Vec::from_iter(0..self.live.len()), self.live.len())?;
+        }
+        self.live = 0..group_count;
+        Ok(())
+    }
+
+    fn emit<T>(&mut self, emit_to: EmitTo, read: impl FnOnce(&mut dyn State, Range<usize>) -> Result<T>) -> Result<T> {
+        let end = match emit_to {
+            EmitTo::All => self.live.end,
+            EmitTo::First(groups) => self.live.start + groups,
+        };
+        let emitted = read(&mut *self.state, self.live.start..end)?;
+        self.live.start = end;
+        if self.live.is_empty() {
+            *self = Self::new(self.call.clone())?;
+        }
+        Ok(emitted)
+    }
+}
+
+impl GroupsAccumulator for Grouped {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        group_count: usize,
+    ) -> Result<()> {
+        self.grow(group_count)?;
+        let arrays = Call::without_constants(self.call.function, values);
+        for_each_clean(&self.call, &arrays, Some((groups, group_count)), filter, |rows| self.state.update(&rows))
+    }
+
+    fn merge_batch(&mut self, values: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
+        self.grow(group_count)?;
+        self.state.merge(values, groups, group_count)
+    }
+
+    fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
+        self.emit(emit_to, |state, groups| state.answer(groups))
+    }
+
+    fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
+        self.emit(emit_to, |state, groups| state.export(groups))
+    }
+
+    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+        let (mut one_each, rows) = (Self::new(self.call.clone())?, values[0].len());
+        one_each.update_batch(values, &Vec::from_iter(0..rows), filter, rows)?;
+        one_each.state(EmitTo::All)
+    }
+
+    fn size(&self) -> usize {
+        self.state.size()
+    }
+}
+
+/// An aggregate without groups, or a window.
+pub struct Single {
+    call: Call,
+    /// Never locked by two: an accumulator must be `Sync`, and DataFusion's table of values is not.
+    state: Mutex<Box<dyn State>>,
+    usage: Use,
+    /// Rows with equal ORDER BY values share a frame, and each asks for its answer.
+    answer: Option<ScalarValue>,
+}
+
+impl Single {
+    pub fn new(call: Call, usage: Use) -> Result<Self> {
+        Ok(Self { state: Mutex::new(new_state(&call, usage)?), call, usage, answer: None })
+    }
+
+    /// Takes the call's columns and its weight.
+    pub fn change(&mut self, arrays: &[ArrayRef], leaving: bool) -> Result<()> {
+        let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
+        for_each_clean(&self.call, arrays, None, None, |rows| {
+            self.answer = None;
+            state.update(&CleanRows { leaving, ..rows })
+        })
+    }
+
+    fn inner(&mut self) -> &mut dyn State {
+        &mut **self.state.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Debug for Single {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.call.function.name)
+    }
+}
+
+impl Accumulator for Single {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.change(&Call::without_constants(self.call.function, values), false)
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.change(&Call::without_constants(self.call.function, values), true)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        self.usage == Use::Sliding
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.answer = None;
+        self.inner().merge(states, &vec![0; states[0].len()], 1)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        self.inner().export(0..1)?.iter().map(|array| ScalarValue::try_from_array(array, 0)).collect()
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let answer = match self.answer.take() {
+            Some(answer) => answer,
+            None => ScalarValue::try_from_array(&self.inner().answer(0..1)?, 0)?,
+        };
+        Ok(self.answer.insert(answer).clone())
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.state.lock().unwrap_or_else(PoisonError::into_inner).size()
+    }
+}

@@ -1,0 +1,189 @@
+//! Dense numbers for the distinct values of some columns: group keys, or classes.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, UInt32Array, downcast_integer_array, new_empty_array,
+};
+use datafusion::arrow::compute::{cast, take};
+use datafusion::arrow::datatypes::{ArrowNativeType, DataType, Field, Int32Type, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::logical_expr::EmitTo;
+use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
+use datafusion::physical_plan::aggregates::order::GroupOrdering;
+
+use super::function::plain_type;
+use crate::state::codes::Codes;
+
+/// A label and a prediction each bring a dictionary of their own.
+const DICTIONARIES: usize = 2;
+
+/// DataFusion's table of values, behind memos that spare it most rows: wherever a row has a cheap
+/// code (a dictionary key, an integer, its columns' numbers), only a new code is looked up.
+pub struct Interner {
+    table: Table,
+    dictionaries: Vec<(ArrayData, Memo)>,
+    integers: Codes<u64>,
+    integer_memo: Memo,
+    /// For several columns: one interner for each, and the codes of their ever longer prefixes.
+    columns: Vec<(Interner, Codes<u64>)>,
+    codes: Vec<u32>,
+}
+
+struct Table {
+    schema: SchemaRef,
+    values: Box<dyn GroupValues>,
+}
+
+/// Each code's number.
+#[derive(Default)]
+struct Memo(Vec<u32>);
+
+const UNSEEN: u32 = u32::MAX;
+
+impl Interner {
+    pub fn new(types: &[DataType]) -> Result<Self> {
+        let fields: Vec<_> =
+            types.iter().map(|data_type| Field::new("key", plain_type(data_type).clone(), true)).collect();
+        let schema = Arc::new(Schema::new(fields));
+        let table = Table { values: new_group_values(Arc::clone(&schema), &GroupOrdering::None)?, schema };
+        let columns = types.chunks(1).filter(|_| types.len() > 1).map(|one| Ok((Self::new(one)?, Codes::default())));
+        Ok(Self {
+            table,
+            dictionaries: Vec::new(),
+            integers: Codes::default(),
+            integer_memo: Memo::default(),
+            columns: columns.collect::<Result<_>>()?,
+            codes: Vec::new(),
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.values.len()
+    }
+
+    /// Replaces `numbers` with the number of each row.
+    pub fn intern(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
+        let [column] = columns else { return self.intern_tuples(columns, numbers) };
+        if let Some(dictionary) = column.as_any_dictionary_opt() {
+            let values = dictionary.values().to_data();
+            if !self.dictionaries.iter().any(|(known, _)| known.ptr_eq(&values)) {
+                self.dictionaries.truncate(DICTIONARIES - 1);
+                self.dictionaries.insert(0, (values.clone(), Memo::default()));
+            }
+            let known = self.dictionaries.iter().position(|(known, _)| known.ptr_eq(&values)).unwrap_or(0);
+            let keys = cast(dictionary.keys(), &DataType::Int32)?;
+            let keys = keys.as_primitive::<Int32Type>();
+            let mut codes: &[u32] = bytemuck::cast_slice(keys.values());
+            if keys.null_count() > 0 {
+                self.codes.clear();
+                self.codes.extend(keys.iter().map(|key| key.map_or(values.len(), ArrowNativeType::as_usize) as u32));
+                codes = &self.codes;
+            }
+            return self.dictionaries[known].1.resolve(codes, values.len() + 1, columns, &mut self.table, numbers);
+        }
+        if column.null_count() > 0 {
+            return self.table.intern(columns, numbers);
+        }
+        downcast_integer_array!(
+            column => self.integers.encode(column.values().iter().map(|&value| value.as_usize() as u64), &mut self.codes),
+            _ => return self.table.intern(columns, numbers),
+        );
+        self.integer_memo.resolve(&self.codes, self.integers.keys().len(), columns, &mut self.table, numbers)
+    }
+
+    fn intern_tuples(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
+        let mut prefixes = vec![0_u32; columns[0].len()];
+        let mut distinct = 0;
+        for (i, (column, (interner, pairs))) in columns.chunks(1).zip(&mut self.columns).enumerate() {
+            interner.intern(column, numbers)?;
+            if i == 0 {
+                prefixes.iter_mut().zip(&*numbers).for_each(|(prefix, &number)| *prefix = number as u32);
+            } else {
+                let keys =
+                    prefixes.iter().zip(&*numbers).map(|(&prefix, &number)| u64::from(prefix) << 32 | number as u64);
+                pairs.encode(keys, &mut self.codes);
+                std::mem::swap(&mut prefixes, &mut self.codes);
+                distinct = pairs.keys().len();
+            }
+        }
+        self.integer_memo.resolve(&prefixes, distinct, columns, &mut self.table, numbers)
+    }
+
+    /// The distinct values, by number.
+    pub fn into_values(mut self) -> Result<Vec<ArrayRef>> {
+        self.table.take_values()
+    }
+
+    /// Like [`Self::into_values`], at the cost of interning them again.
+    pub fn values(&mut self) -> Result<Vec<ArrayRef>> {
+        let values = self.table.take_values()?;
+        self.table.values = new_group_values(Arc::clone(&self.table.schema), &GroupOrdering::None)?;
+        self.table.intern(&values, &mut Vec::new())?;
+        Ok(values)
+    }
+
+    pub fn size(&self) -> usize {
+        let memos = self.dictionaries.iter().map(|(_, memo)| memo).chain([&self.integer_memo]);
+        let columns = self.columns.iter().map(|(interner, pairs)| interner.size() + pairs.size());
+        self.table.values.size()
+            + self.integers.size()
+            + memos.map(|memo| size_of_val(&memo.0[..])).chain(columns).sum::<usize>()
+    }
+}
+
+impl Table {
+    fn intern(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
+        let plain = columns.iter().zip(self.schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+        self.values.intern(&plain.collect::<Result<Vec<_>, _>>()?, numbers)
+    }
+
+    fn take_values(&mut self) -> Result<Vec<ArrayRef>> {
+        if self.values.is_empty() {
+            return Ok(self.schema.fields().iter().map(|field| new_empty_array(field.data_type())).collect());
+        }
+        self.values.emit(EmitTo::All)
+    }
+}
+
+impl Memo {
+    /// Replaces `numbers` with those of `codes`, which are below `limit` and stand for `columns`.
+    fn resolve(
+        &mut self,
+        codes: &[u32],
+        limit: usize,
+        columns: &[ArrayRef],
+        table: &mut Table,
+        numbers: &mut Vec<usize>,
+    ) -> Result<()> {
+        self.0.resize(limit, UNSEEN);
+        numbers.resize(codes.len(), 0);
+        if self.look_up(codes, numbers) {
+            return Ok(());
+        }
+        let is_first = |&row: &u32| {
+            let number = &mut self.0[codes[row as usize] as usize];
+            *number == UNSEEN && std::mem::take(number) == UNSEEN
+        };
+        let rows = UInt32Array::from_iter_values((0..codes.len() as u32).filter(is_first).collect::<Vec<_>>());
+        let new = columns.iter().map(|column| take(column, &rows, None)).collect::<Result<Vec<_>, _>>()?;
+        let mut new_numbers = Vec::new();
+        table.intern(&new, &mut new_numbers)?;
+        for (&row, number) in rows.values().iter().zip(new_numbers) {
+            self.0[codes[row as usize] as usize] = number as u32;
+        }
+        self.look_up(codes, numbers);
+        Ok(())
+    }
+
+    /// Whether every code was known.
+    fn look_up(&self, codes: &[u32], numbers: &mut [usize]) -> bool {
+        let (memo, mut all) = (&self.0[..], 0);
+        for (number, &code) in numbers.iter_mut().zip(codes) {
+            let known = memo[code as usize];
+            *number = known as usize;
+            all |= known;
+        }
+        all != UNSEEN
+    }
+}

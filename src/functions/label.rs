@@ -1,0 +1,175 @@
+//! Reading labels.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt8Array};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::kernels::cmp::distinct;
+use datafusion::arrow::datatypes::{
+    DataType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, UInt8Type,
+};
+use datafusion::common::{DataFusionError, Result};
+
+use super::Call;
+use super::call::literal;
+use super::function::plain_type;
+use super::rows::{CleanRows, nan_error, plain};
+use crate::kernel::vectorised;
+
+/// The values of a binary label, by their codes. The positive code alone is odd.
+pub const BINARY_VALUES: [i64; 3] = [0, 1, -1];
+pub const ZERO: u8 = 0;
+pub const ONE: u8 = 1;
+pub const MINUS_ONE: u8 = 2;
+const OTHER: u8 = 3;
+
+/// Replaces `codes` with each row's code, and gives the first row that has none.
+pub fn try_binary(array: &ArrayRef, codes: &mut Vec<u8>) -> Result<Option<usize>> {
+    fn encode<T: Copy + PartialEq + From<i8>>(values: &[T], codes: &mut [u8]) -> Option<usize> {
+        let worst = vectorised(
+            #[inline(always)]
+            || {
+                let mut worst = 0;
+                for (code, &value) in codes.iter_mut().zip(values) {
+                    let is = |known: i8| u8::from(value == T::from(known));
+                    *code = OTHER - (OTHER - ZERO) * is(0) - (OTHER - ONE) * is(1) - (OTHER - MINUS_ONE) * is(-1);
+                    worst = worst.max(*code);
+                }
+                worst
+            },
+        );
+        (worst == OTHER).then(|| codes.iter().position(|&code| code == OTHER)).flatten()
+    }
+
+    if plain_type(array.data_type()).is_string() {
+        return Ok(Some(0));
+    }
+    let array = plain(array)?;
+    codes.resize(array.len(), 0);
+    Ok(match array.data_type() {
+        DataType::Boolean => {
+            let words = array.as_boolean().values().bit_chunks();
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (codes, word) in codes.chunks_mut(64).zip(words.iter_padded()) {
+                        for (bit, code) in codes.iter_mut().enumerate() {
+                            *code = u8::from(word & 1 << bit != 0);
+                        }
+                    }
+                },
+            );
+            None
+        }
+        DataType::Int8 => encode(array.as_primitive::<Int8Type>().values(), codes),
+        DataType::Int16 => encode(array.as_primitive::<Int16Type>().values(), codes),
+        DataType::Int32 => encode(array.as_primitive::<Int32Type>().values(), codes),
+        DataType::Int64 => encode(array.as_primitive::<Int64Type>().values(), codes),
+        DataType::Float32 => encode(array.as_primitive::<Float32Type>().values(), codes),
+        DataType::Float64 => encode(array.as_primitive::<Float64Type>().values(), codes),
+        _ => match whole_numbers(&array)? {
+            Ok(whole) => encode(whole.as_primitive::<Int64Type>().values(), codes),
+            Err(row) => Some(row),
+        },
+    })
+}
+
+/// The numbers as 64-bit integers, or the first row that is none.
+pub fn whole_numbers(array: &ArrayRef) -> Result<Result<ArrayRef, usize>> {
+    let array = plain(array)?;
+    let whole = cast(&array, &DataType::Int64)?;
+    let fraction = if array.data_type().is_floating() {
+        let reals = cast(&array, &DataType::Float64)?;
+        reals.as_primitive::<Float64Type>().values().iter().position(|real| real.fract() != 0.0)
+    } else if array.data_type().is_integer() {
+        None
+    } else {
+        distinct(&array, &cast(&whole, array.data_type())?)?.values().set_indices().next()
+    };
+    let too_large = whole.nulls().and_then(|nulls| nulls.iter().position(|valid| !valid));
+    Ok(fraction.or(too_large).map_or(Ok(whole), Err))
+}
+
+/// Replaces `codes` with those of an argument that must be a binary label.
+pub fn binary(call: &Call, argument: usize, array: &ArrayRef, codes: &mut Vec<u8>) -> Result<()> {
+    let Some(row) = try_binary(array, codes)? else { return Ok(()) };
+    if !plain_type(array.data_type()).is_string() && whole_numbers(&array.slice(row, 1))?.is_err() {
+        return Err(not_a_class(call, argument, array, row));
+    }
+    let fix = call.rewritten(argument, format_args!("{} = {}", call.name(argument), literal(array, row)));
+    let advice = format_args!(", but it must be Boolean, 0/1 or -1/1; say which value is positive, as in {fix}");
+    Err(call.bad_value(argument, array, row, advice))
+}
+
+/// The error for a number that is not whole.
+pub fn not_a_class(call: &Call, argument: usize, array: &ArrayRef, row: usize) -> DataFusionError {
+    if literal(array, row) == "NaN" {
+        return nan_error(call, argument);
+    }
+    let fix = call.rewritten(argument, format_args!("{} >= 0.5", call.name(argument)));
+    let first = if argument == 0 { "put the label first, or " } else { "" };
+    call.bad_value(argument, array, row, format_args!(", which is not a class; {first}give a threshold, as in {fix}"))
+}
+
+pub fn both_negatives(call: &Call, argument: usize) -> DataFusionError {
+    let fix = call.rewritten(argument, format_args!("{} = 1", call.name(argument)));
+    call.bad_argument(
+        argument,
+        format_args!("holds both 0 and -1 in one group; say which value is positive, as in {fix}"),
+    )
+}
+
+/// A call's binary labels, and which values each group has had: 0 and -1 together are an error.
+#[derive(Debug, Default)]
+pub struct Labels {
+    codes: Vec<u8>,
+    seen: Vec<[bool; 4]>,
+}
+
+impl Labels {
+    /// The codes of the first column.
+    pub fn read(&mut self, call: &Call, rows: &CleanRows) -> Result<&[u8]> {
+        binary(call, 0, &rows.columns[0], &mut self.codes)?;
+        if *rows.columns[0].data_type() != DataType::Boolean {
+            self.seen.resize(rows.group_count, [false; 4]);
+            if let [seen] = &mut self.seen[..] {
+                [ZERO, MINUS_ONE].into_iter().for_each(|code| seen[usize::from(code)] |= self.codes.contains(&code));
+            } else {
+                let seen = &mut self.seen[..];
+                rows.groups
+                    .iter()
+                    .zip(&self.codes)
+                    .for_each(|(&group, &code)| seen[group][usize::from(code & 3)] = true);
+            }
+        }
+        Ok(&self.codes)
+    }
+
+    /// The negative values that a group has had, as bits to be joined with `|`.
+    pub fn negatives(&self, group: usize) -> u8 {
+        self.seen
+            .get(group)
+            .map_or(0, |seen| u8::from(seen[usize::from(ZERO)]) | u8::from(seen[usize::from(MINUS_ONE)]) << 1)
+    }
+
+    pub fn check(call: &Call, negatives: u8) -> Result<()> {
+        if negatives == 0b11 { Err(both_negatives(call, 0)) } else { Ok(()) }
+    }
+
+    pub fn export(&self, groups: Range<usize>) -> ArrayRef {
+        Arc::new(UInt8Array::from_iter_values(groups.map(|group| self.negatives(group))))
+    }
+
+    pub fn merge(&mut self, exported: &ArrayRef, groups: &[usize], group_count: usize) {
+        self.seen.resize(group_count, [false; 4]);
+        for (&group, negatives) in groups.iter().zip(exported.as_primitive::<UInt8Type>().values()) {
+            self.seen[group][usize::from(ZERO)] |= negatives & 1 != 0;
+            self.seen[group][usize::from(MINUS_ONE)] |= negatives & 2 != 0;
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.codes.capacity() + 4 * self.seen.capacity()
+    }
+}

@@ -1,0 +1,31 @@
+//! The metrics as DataFusion aggregates: their catalogue, the checks on their arguments, and the
+//! accumulators that join Arrow arrays to the states.
+
+mod accumulator;
+mod arrays;
+mod call;
+mod catalogue;
+mod class_result;
+mod classes;
+mod function;
+mod interner;
+mod label;
+mod probability;
+mod rank_result;
+mod ranked;
+mod reference;
+mod result;
+mod rows;
+mod score;
+mod udaf;
+
+pub use arrays::{Metric, RunningMetric};
+pub(crate) use call::Call;
+pub use catalogue::{FUNCTIONS, expr_fn, metric};
+pub use function::Function;
+pub(crate) use function::plain_type;
+pub(crate) use interner::Interner;
+pub(crate) use ranked::{RankStore, StorePart, failure, rank_store};
+pub use reference::reference;
+pub(crate) use rows::for_each_clean;
+pub(crate) use udaf::function_of;

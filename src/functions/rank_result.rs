@@ -1,0 +1,85 @@
+//! Putting the rank functions' formulas to a sorted group.
+
+use std::io;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::common::Result;
+
+use super::function::{Formula, RankFormula};
+use super::score::thresholds;
+use super::{Call, result};
+use crate::metrics::answer::{Answer, Answers, Shape};
+use crate::metrics::curve::Point;
+use crate::metrics::delong::auc_compare;
+use crate::metrics::number::Mass;
+use crate::state::ranked::{Entry, Key, Paired, Part, Weighted, paired_placements, with_curve};
+use crate::state::workspace::Workspace;
+
+pub fn to_array(call: &Call, answers: &Answers) -> Result<ArrayRef> {
+    let shape = match call.function.formula {
+        Formula::Rank { shape, .. } | Formula::Paired { shape } => shape,
+        _ => Shape::Number,
+    };
+    result::to_array(answers, shape, call.is_weighted())
+}
+
+/// An entry whose sorted groups the catalogue's formulas can be put to.
+pub trait Answerable: Entry {
+    fn asker(
+        calls: &[Call],
+        workspace: &Workspace,
+    ) -> impl Fn(&[Part<Self>], &mut Vec<Point<Self::Mass>>, &mut [Answers]) -> io::Result<()> + Sync;
+}
+
+trait HasFormula: Mass {
+    fn formula(call: &Call) -> Option<RankFormula<Self>>;
+}
+
+impl HasFormula for i64 {
+    fn formula(call: &Call) -> Option<RankFormula<Self>> {
+        if let Formula::Rank { counted, .. } = call.function.formula { Some(counted) } else { None }
+    }
+}
+
+impl HasFormula for f64 {
+    fn formula(call: &Call) -> Option<RankFormula<Self>> {
+        if let Formula::Rank { weighted, .. } = call.function.formula { weighted } else { None }
+    }
+}
+
+macro_rules! answered_by_curve {
+    ($($entry:ty),+) => {$(
+        impl Answerable for $entry {
+            fn asker(
+                calls: &[Call],
+                workspace: &Workspace,
+            ) -> impl Fn(&[Part<Self>], &mut Vec<Point<Self::Mass>>, &mut [Answers]) -> io::Result<()> + Sync {
+                let threshold = thresholds(&calls[0].types[1]);
+                move |sorted, points, answers| {
+                    with_curve(sorted, points, &threshold, &workspace.cancel, |curve| {
+                        for (call, answers) in calls.iter().zip(answers) {
+                            match curve.zip(HasFormula::formula(call)) {
+                                Some((curve, formula)) => formula(curve, &call.constants, answers),
+                                None => answers.push_null(),
+                            }
+                        }
+                    })
+                }
+            }
+        }
+    )+};
+}
+answered_by_curve!(u32, u64, u128, Weighted<u64>, Weighted<u128>);
+
+impl<K: Key> Answerable for Paired<K> {
+    fn asker(
+        _: &[Call],
+        workspace: &Workspace,
+    ) -> impl Fn(&[Part<Self>], &mut Vec<Point<i64>>, &mut [Answers]) -> io::Result<()> + Sync {
+        |sorted, _, answers| {
+            let comparison = auc_compare(&paired_placements(sorted, workspace)?);
+            answers.iter_mut().for_each(|answers| comparison.push_to(answers));
+            Ok(())
+        }
+    }
+}

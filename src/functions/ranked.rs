@@ -1,0 +1,264 @@
+//! The rank functions' state.
+
+use std::any::Any;
+use std::io;
+use std::ops::Range;
+
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{DataFusionError, Result};
+
+use super::Call;
+use super::accumulator::{Blobs, State, Use};
+use super::label::{Labels, ONE};
+use super::rank_result::{Answerable, to_array};
+use super::rows::CleanRows;
+use super::score::{key_bytes, read_keys};
+use crate::kernel::vectorised;
+use crate::metrics::answer::Answers;
+use crate::state::ranked::{Entry, Frame, Key, Paired, Source, Store, Weighted, answer_groups};
+use crate::state::workspace::Workspace;
+
+/// The labels' negative values, and the entries of each half.
+pub const STATE_TYPES: [DataType; 3] = [DataType::UInt8, DataType::LargeBinary, DataType::LargeBinary];
+
+/// The rows of many groups, which all rank calls with the same arguments can share.
+pub trait RankStore: State + Any + Sync {
+    /// Must come between the last update and an answer.
+    fn seal(&mut self);
+    fn spill(&mut self, workspace: &Workspace) -> Result<()>;
+    /// The bytes that a spill would free.
+    fn spillable(&self) -> usize;
+    /// Answers each of `calls` for `groups`, from the rows in `parts`, which are stores like this.
+    fn answer_all(
+        &self,
+        calls: &[Call],
+        parts: &[StorePart],
+        groups: Range<usize>,
+        workspace: &Workspace,
+    ) -> Result<Vec<ArrayRef>>;
+}
+
+/// A store, and its own number for each of the groups to answer.
+pub type StorePart<'a> = (&'a dyn RankStore, &'a (dyn Fn(usize) -> Option<usize> + Sync));
+
+/// Calls `$make::<E>` with the narrowest entry that holds the call's rows.
+macro_rules! with_entry {
+    ($make:ident, $call:expr) => {{
+        let scores = &$call.types[1..$call.function.columns.len()];
+        match (scores.len(), $call.is_weighted(), scores.iter().map(key_bytes).max()) {
+            (2, _, Some(16)) => $make::<Paired<u128>>($call),
+            (2, _, _) => $make::<Paired<u64>>($call),
+            (_, true, Some(16)) => $make::<Weighted<u128>>($call),
+            (_, true, _) => $make::<Weighted<u64>>($call),
+            (_, false, Some(16)) => $make::<u128>($call),
+            (_, false, Some(8)) => $make::<u64>($call),
+            (_, false, _) => $make::<u32>($call),
+        }
+    }};
+}
+
+pub fn rank_store(call: &Call) -> Box<dyn RankStore> {
+    fn make<E: Answerable>(call: &Call) -> Box<dyn RankStore> {
+        Box::new(Ranked::<E, Store<E>>::new(call))
+    }
+    with_entry!(make, call)
+}
+
+pub fn new_state(call: &Call, usage: Use) -> Box<dyn State> {
+    fn make<E: Answerable>(call: &Call) -> Box<dyn State> {
+        Box::new(Ranked::<E, Frame<E>>::new(call))
+    }
+    if usage == Use::ManyGroups { rank_store(call) } else { with_entry!(make, call) }
+}
+
+struct Ranked<E: Entry, R> {
+    reader: Reader<E>,
+    rows: R,
+}
+
+/// Turns arrays into entries.
+struct Reader<E: Entry> {
+    call: Call,
+    labels: Labels,
+    keys: Vec<E::Key>,
+    tags: Vec<E::Key>,
+}
+
+impl<E: Entry, R: Default> Ranked<E, R> {
+    fn new(call: &Call) -> Self {
+        let reader = Reader { call: call.clone(), labels: Labels::default(), keys: Vec::new(), tags: Vec::new() };
+        Self { reader, rows: R::default() }
+    }
+}
+
+impl<E: Entry> Reader<E> {
+    /// Checks the rows, and returns what fills in their cells and entries.
+    fn read<'a>(&'a mut self, rows: &'a CleanRows) -> Result<impl FnOnce(&mut [u32], &mut [E]) + 'a> {
+        let labels = self.labels.read(&self.call, rows)?;
+        read_keys(&self.call, 1, &rows.columns[1], &mut self.keys)?;
+        if let Some(weights) = rows.weights {
+            self.tags.clear();
+            self.tags.extend(weights.iter().map(|weight| E::Key::narrow(weight.to_bits().into())));
+        } else if let Some(second) = rows.columns.get(2) {
+            read_keys(&self.call, 2, second, &mut self.tags)?;
+        }
+        let (keys, tags) = (&self.keys[..], if E::BARE { &self.keys[..] } else { &self.tags[..] });
+        Ok(move |cells: &mut [u32], entries: &mut [E]| {
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (cell, (&group, key)) in cells.iter_mut().zip(rows.groups.iter().zip(keys)) {
+                        *cell = 2 * group as u32 + key.half();
+                    }
+                    for (entry, ((key, &label), &tag)) in entries.iter_mut().zip(keys.iter().zip(labels).zip(tags)) {
+                        *entry = E::new(key.pack(label == ONE), tag);
+                    }
+                },
+            );
+        })
+    }
+
+    /// Hands `add` the number of exported rows, and what fills in their cells and entries.
+    fn import(
+        &mut self,
+        exported: &[ArrayRef],
+        groups: &[usize],
+        group_count: usize,
+        mut add: impl FnMut(usize, &dyn Fn(&mut [u32], &mut [E])),
+    ) {
+        /// Entries are added so many at a time, to keep them in the cache.
+        const STRIDE: usize = 1 << 13;
+        self.labels.merge(&exported[0], groups, group_count);
+        for (half, blobs) in exported[1..].iter().enumerate() {
+            let blobs = blobs.as_binary::<i64>();
+            let ends = blobs.value_offsets();
+            let (first, last) = (ends[0] as usize, ends[groups.len()] as usize);
+            for (i, bytes) in blobs.value_data()[first..last].chunks(STRIDE * size_of::<E>()).enumerate() {
+                add(bytes.len() / size_of::<E>(), &|cells, entries| {
+                    bytemuck::cast_slice_mut(entries).copy_from_slice(bytes);
+                    let start = first + i * STRIDE * size_of::<E>();
+                    let mut row = ends.partition_point(|&end| end as usize <= start) - 1;
+                    for (cell, at) in cells.iter_mut().zip((start..).step_by(size_of::<E>())) {
+                        while ends[row + 1] as usize <= at {
+                            row += 1;
+                        }
+                        *cell = (2 * groups[row] + half) as u32;
+                    }
+                });
+            }
+        }
+    }
+
+    fn size(&self) -> usize {
+        self.labels.size() + (self.keys.capacity() + self.tags.capacity()) * size_of::<E::Key>()
+    }
+}
+
+impl<E: Answerable> State for Ranked<E, Store<E>> {
+    fn update(&mut self, rows: &CleanRows) -> Result<()> {
+        self.rows.add(rows.groups.len(), rows.group_count, self.reader.read(rows)?);
+        Ok(())
+    }
+
+    fn export(&mut self, groups: Range<usize>) -> Result<Vec<ArrayRef>> {
+        self.seal();
+        let mut arrays = vec![self.reader.labels.export(groups.clone())];
+        for half in [0, 1] {
+            let mut blobs = Blobs::new();
+            for group in groups.clone() {
+                self.rows.export(group, half, &mut blobs.bytes)?;
+                blobs.end_group();
+            }
+            arrays.push(blobs.finish());
+        }
+        Ok(arrays)
+    }
+
+    fn merge(&mut self, exported: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
+        self.reader.import(exported, groups, group_count, |rows, fill| self.rows.add(rows, group_count, fill));
+        Ok(())
+    }
+
+    fn answer(&mut self, groups: Range<usize>) -> Result<ArrayRef> {
+        self.seal();
+        let calls = std::slice::from_ref(&self.reader.call);
+        Ok(self.answer_all(calls, &[(self, &Some)], groups, &Workspace::unlimited())?.remove(0))
+    }
+
+    fn size(&self) -> usize {
+        self.reader.size() + self.rows.size()
+    }
+}
+
+impl<E: Answerable> RankStore for Ranked<E, Store<E>> {
+    fn seal(&mut self) {
+        self.rows.seal();
+    }
+
+    fn spill(&mut self, workspace: &Workspace) -> Result<()> {
+        self.rows.spill(workspace).map_err(failure)
+    }
+
+    fn spillable(&self) -> usize {
+        self.rows.spillable()
+    }
+
+    fn answer_all(
+        &self,
+        calls: &[Call],
+        parts: &[StorePart],
+        groups: Range<usize>,
+        workspace: &Workspace,
+    ) -> Result<Vec<ArrayRef>> {
+        let parts = parts.iter().map(|&(store, group)| Some(((store as &dyn Any).downcast_ref::<Self>()?, group)));
+        let parts: Vec<_> = parts.collect::<Option<_>>().expect("one call makes one kind of store");
+        for group in groups.clone() {
+            let negatives = parts.iter().filter_map(|(store, own)| Some(store.reader.labels.negatives(own(group)?)));
+            Labels::check(&calls[0], negatives.fold(0, |all, negatives| all | negatives))?;
+        }
+        let sources: Vec<_> = parts.iter().map(|&(store, group)| Source { store: &store.rows, group }).collect();
+        let answers = answer_groups(&sources, groups, calls.len(), workspace, &E::asker(calls, workspace));
+        calls.iter().zip(answers.map_err(failure)?).map(|(call, answers)| to_array(call, &answers)).collect()
+    }
+}
+
+impl<E: Answerable> State for Ranked<E, Frame<E>> {
+    fn update(&mut self, rows: &CleanRows) -> Result<()> {
+        self.rows.change(rows.groups.len(), rows.leaving, self.reader.read(rows)?);
+        Ok(())
+    }
+
+    fn export(&mut self, groups: Range<usize>) -> Result<Vec<ArrayRef>> {
+        let half = |half| {
+            let mut blobs = Blobs::new();
+            blobs.bytes.extend_from_slice(self.rows.export(half));
+            blobs.end_group();
+            blobs.finish()
+        };
+        Ok(vec![self.reader.labels.export(groups), half(0), half(1)])
+    }
+
+    fn merge(&mut self, exported: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
+        self.reader.import(exported, groups, group_count, |rows, fill| self.rows.change(rows, false, fill));
+        Ok(())
+    }
+
+    fn answer(&mut self, _: Range<usize>) -> Result<ArrayRef> {
+        let call = &self.reader.call;
+        Labels::check(call, self.reader.labels.negatives(0))?;
+        let (workspace, mut answers) = (Workspace::unlimited(), [Answers::default()]);
+        let ask = E::asker(std::slice::from_ref(call), &workspace);
+        self.rows.sorted().and_then(|sorted| ask(&sorted, &mut Vec::new(), &mut answers)).map_err(failure)?;
+        to_array(call, &answers[0])
+    }
+
+    fn size(&self) -> usize {
+        self.reader.size() + self.rows.size()
+    }
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "for `map_err`")]
+pub fn failure(error: io::Error) -> DataFusionError {
+    DataFusionError::Execution(error.to_string())
+}

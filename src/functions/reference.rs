@@ -1,0 +1,54 @@
+//! The catalogue as text.
+
+use datafusion::arrow::datatypes::DataType;
+use itertools::Itertools;
+
+use super::{FUNCTIONS, Function};
+
+impl Function {
+    /// What it returns, such as `DOUBLE` or `list of {threshold, fpr, tpr}`.
+    #[must_use]
+    pub fn returns(&self) -> String {
+        fn describe(data_type: &DataType) -> String {
+            match data_type {
+                DataType::List(item) => format!("list of {}", describe(item.data_type())),
+                DataType::Struct(fields) => format!("{{{}}}", fields.iter().map(|field| field.name()).join(", ")),
+                _ => "DOUBLE".into(),
+            }
+        }
+        let arguments = vec![DataType::Int64; self.parameters().count()];
+        self.result_type(&arguments).map(|result| describe(&result)).unwrap_or_default()
+    }
+
+    /// What each of its constants must be.
+    pub fn constant_rules(&self) -> impl Iterator<Item = String> {
+        self.constants.iter().map(|(name, constant)| {
+            let default = constant.default.map(|value| format!(", {value} by default")).unwrap_or_default();
+            format!("`{name}` is {}{default}.", constant.rule)
+        })
+    }
+}
+
+/// Every function's entry in the reference page, as Markdown.
+#[must_use]
+pub fn reference() -> String {
+    let entry = |function: &Function| {
+        let aliases = function.aliases.iter().map(|alias| format!("`{alias}`")).join(" and ");
+        let aliases = (!aliases.is_empty()).then(|| format!("Also named {aliases}."));
+        let text =
+            std::iter::once(function.summary().to_owned()).chain(function.constant_rules()).chain(aliases).join(" ");
+        format!(
+            "### {}\n\n`{}` returns `{}`.\n\n{text}\n\nIn scikit-learn: {}\n\n```sql\n{}\n```\n",
+            function.name,
+            function.signature(),
+            function.returns(),
+            function.elsewhere,
+            function.example()
+        )
+    };
+    let families = FUNCTIONS.iter().chunk_by(|function| function.family());
+    families
+        .into_iter()
+        .map(|(family, functions)| format!("## {family} functions\n\n{}", functions.map(entry).join("\n")))
+        .join("\n")
+}
