@@ -1,0 +1,172 @@
+//! What an aggregation computes, arranged so that nothing is evaluated or kept twice.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy, evaluate_group_by};
+use datafusion::physical_plan::empty::EmptyExec;
+
+use crate::functions::{Call, function_of};
+
+type Expression = Arc<dyn PhysicalExpr>;
+
+#[derive(Debug)]
+pub struct Aggregation {
+    pub group_by: PhysicalGroupBy,
+    pub key_types: Vec<DataType>,
+    /// Every argument and filter, once.
+    pub inputs: Vec<Expression>,
+    pub input_types: Vec<DataType>,
+    /// Rank calls with the same arguments, which share one store and one sort.
+    pub rankings: Vec<(Feed, Vec<Call>)>,
+    /// All else runs in its own accumulator.
+    pub others: Vec<(Feed, Arc<AggregateFunctionExpr>)>,
+    /// Where each of the query's aggregates is found.
+    pub outputs: Vec<Output>,
+    pub schema: SchemaRef,
+    /// The same aggregation of no rows, which is left to DataFusion.
+    pub of_nothing: Arc<AggregateExec>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Output {
+    Ranked { ranking: usize, call: usize },
+    Other(usize),
+}
+
+/// Which of the inputs a call takes.
+#[derive(Debug, PartialEq)]
+pub struct Feed {
+    arguments: Vec<Argument>,
+    filter: Option<usize>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Argument {
+    Input(usize),
+    Literal(ScalarValue),
+}
+
+impl Feed {
+    pub fn select<'a>(&self, inputs: &'a [ArrayRef], rows: usize) -> Result<(Vec<ArrayRef>, Option<&'a BooleanArray>)> {
+        let array = |argument: &Argument| match argument {
+            Argument::Input(input) => Ok(Arc::clone(&inputs[*input])),
+            Argument::Literal(value) => value.to_array_of_size(rows),
+        };
+        Ok((
+            self.arguments.iter().map(array).collect::<Result<_>>()?,
+            self.filter.map(|input| inputs[input].as_boolean()),
+        ))
+    }
+}
+
+impl Aggregation {
+    pub fn new(partial: &AggregateExec, schema: SchemaRef) -> Result<Self> {
+        let (group_by, input_schema) = (partial.group_expr().clone(), partial.input().schema());
+        let types = |expressions: &[Expression]| {
+            expressions.iter().map(|e| e.data_type(&input_schema)).collect::<Result<Vec<_>>>()
+        };
+        let (mut inputs, mut rankings, mut others, mut outputs) =
+            (Vec::new(), Vec::<(Feed, Vec<Call>)>::new(), Vec::new(), Vec::new());
+        for (aggregate, filter) in partial.aggr_expr().iter().zip(partial.filter_expr()) {
+            let arguments = aggregate.expressions();
+            let planned = |function| Call::planned(function, &arguments, &types(&arguments)?, aggregate.is_distinct());
+            let call = function_of(aggregate.fun()).map(planned).transpose()?;
+            if let Some(call) = call.filter(|call| call.function.is_rank()) {
+                let feed = feed(&mut inputs, &Call::without_constants(call.function, &arguments), filter.as_ref());
+                // A weight and a second score are both a third argument.
+                let shares =
+                    |(other, calls): &(Feed, Vec<Call>)| *other == feed && calls[0].is_weighted() == call.is_weighted();
+                let ranking = rankings.iter().position(shares).unwrap_or_else(|| {
+                    rankings.push((feed, Vec::new()));
+                    rankings.len() - 1
+                });
+                outputs.push(Output::Ranked { ranking, call: rankings[ranking].1.len() });
+                rankings[ranking].1.push(call);
+            } else {
+                outputs.push(Output::Other(others.len()));
+                others.push((feed(&mut inputs, &arguments, filter.as_ref()), Arc::clone(aggregate)));
+            }
+        }
+        let of_nothing = AggregateExec::try_new(
+            AggregateMode::Single,
+            group_by.clone(),
+            partial.aggr_expr().to_vec(),
+            partial.filter_expr().to_vec(),
+            Arc::new(EmptyExec::new(Arc::clone(&input_schema))),
+            partial.input_schema(),
+        )?;
+        Ok(Self {
+            key_types: group_by
+                .group_schema(&input_schema)?
+                .fields()
+                .iter()
+                .map(|field| field.data_type().clone())
+                .collect(),
+            input_types: types(&inputs)?,
+            group_by,
+            inputs,
+            rankings,
+            others,
+            outputs,
+            schema,
+            of_nothing: Arc::new(of_nothing),
+        })
+    }
+
+    /// The keys of each grouping set, and the inputs.
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<(Vec<Vec<ArrayRef>>, Vec<ArrayRef>)> {
+        let key_sets = if self.group_by.is_true_no_grouping() {
+            vec![Vec::new()]
+        } else {
+            evaluate_group_by(&self.group_by, batch)?
+        };
+        let inputs = self.inputs.iter().map(|input| input.evaluate(batch)?.into_array(batch.num_rows()));
+        Ok((key_sets, inputs.collect::<Result<_>>()?))
+    }
+
+    /// The input columns that are only ever interned, as keys or classes, and so may be dictionaries.
+    pub fn interned_columns(&self) -> BTreeSet<usize> {
+        let stock = &self.of_nothing;
+        let keys = self.group_by.expr().iter().map(|(key, _)| (Arc::clone(key), true));
+        let filters = stock.filter_expr().iter().flatten().map(|filter| (Arc::clone(filter), false));
+        let arguments = stock.aggr_expr().iter().flat_map(|aggregate| {
+            let ours = function_of(aggregate.fun()).is_some();
+            aggregate.expressions().into_iter().map(move |argument| (argument, ours))
+        });
+        let (mut interned, mut computed) = (BTreeSet::new(), BTreeSet::new());
+        for (expression, may_be_dictionary) in keys.chain(filters).chain(arguments) {
+            match expression.downcast_ref::<Column>() {
+                Some(column) if may_be_dictionary => _ = interned.insert(column.index()),
+                _ => computed.extend(collect_columns(&expression).iter().map(Column::index)),
+            }
+        }
+        &interned - &computed
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.group_by.expr().iter().map(|(key, _)| key).chain(&self.inputs)
+    }
+}
+
+fn feed(inputs: &mut Vec<Expression>, arguments: &[Expression], filter: Option<&Expression>) -> Feed {
+    let mut input = |expression: &Expression| {
+        inputs.iter().position(|known| known == expression).unwrap_or_else(|| {
+            inputs.push(Arc::clone(expression));
+            inputs.len() - 1
+        })
+    };
+    let filter = filter.map(&mut input);
+    let argument = |argument: &Expression| match argument.downcast_ref::<Literal>() {
+        Some(literal) => Argument::Literal(literal.value().clone()),
+        None => Argument::Input(input(argument)),
+    };
+    Feed { arguments: arguments.iter().map(argument).collect(), filter }
+}

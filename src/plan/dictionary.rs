@@ -1,0 +1,94 @@
+//! Reading text keys from Parquet as the dictionaries that they are stored as.
+//!
+//! Expanding and hashing such a key is over half the time of a grouped scan.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::common::Result;
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
+};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::projection::ProjectionExpr;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ChildrenPropertiesMode, ExecutionPlan, ReplaceChildrenOptions};
+
+/// An extension of a Parquet file in a scan: its text columns that have only dictionary pages.
+#[derive(Debug)]
+pub struct DictionaryColumns(pub BTreeSet<usize>);
+
+/// `plan`, with those of its `wanted` columns that come straight from such a file as dictionaries.
+pub fn keep_dictionaries(plan: &Arc<dyn ExecutionPlan>, wanted: &BTreeSet<usize>) -> Result<Arc<dyn ExecutionPlan>> {
+    let wanted_below =
+        if let Some(filter) = plan.downcast_ref::<FilterExec>().filter(|filter| filter.projection().is_none()) {
+            wanted - &columns(filter.predicate())
+        } else if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+            passed_through(projection.expr(), wanted)
+        } else if let Some((config, source)) =
+            plan.downcast_ref::<DataSourceExec>().and_then(|scan| scan.downcast_to_file_source())
+        {
+            return Ok(rescan(config, source, wanted)?.unwrap_or_else(|| Arc::clone(plan)));
+        } else {
+            return Ok(Arc::clone(plan));
+        };
+    let input = keep_dictionaries(plan.children()[0], &wanted_below)?;
+    Arc::clone(plan).replace_children(vec![input], ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))
+}
+
+fn columns(expression: &Arc<dyn PhysicalExpr>) -> BTreeSet<usize> {
+    collect_columns(expression).iter().map(Column::index).collect()
+}
+
+/// The input columns that a projection uses for nothing but to hand them on as `wanted` ones.
+fn passed_through(projection: &[ProjectionExpr], wanted: &BTreeSet<usize>) -> BTreeSet<usize> {
+    let (mut passed, mut used) = (BTreeSet::new(), BTreeSet::new());
+    for (output, ProjectionExpr { expr, .. }) in projection.iter().enumerate() {
+        let set = if wanted.contains(&output) && expr.is::<Column>() { &mut passed } else { &mut used };
+        set.extend(columns(expr));
+    }
+    &passed - &used
+}
+
+fn rescan(
+    config: &FileScanConfig,
+    source: &ParquetSource,
+    wanted: &BTreeSet<usize>,
+) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    let Some(projection) = source.projection().filter(|_| source.filter().is_none()) else { return Ok(None) };
+    let mut chosen = passed_through(projection.as_ref(), wanted);
+    for file in config.file_groups.iter().flat_map(FileGroup::iter) {
+        let stored = file.extensions.get::<DictionaryColumns>();
+        chosen.retain(|column| stored.is_some_and(|stored| stored.0.contains(column)));
+    }
+    if chosen.is_empty() {
+        return Ok(None);
+    }
+
+    let mut fields = config.file_schema().fields().to_vec();
+    for column in chosen {
+        let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
+        fields[column] = Arc::new(fields[column].as_ref().clone().with_data_type(dictionary));
+    }
+    let file_schema = Arc::new(Schema::new(fields));
+    let with_schema = |group: &FileGroup| {
+        let mut files = group.files().to_vec();
+        files.iter_mut().for_each(|file| file.arrow_schema = Some(Arc::clone(&file_schema)));
+        FileGroup::new(files)
+    };
+    let table_schema =
+        TableSchema::builder(Arc::clone(&file_schema)).with_table_partition_cols(config.table_partition_cols().clone());
+    let new_source =
+        ParquetSource::new(table_schema.build()).with_table_parquet_options(source.table_parquet_options().clone());
+    let Some(new_source) = new_source.try_pushdown_projection(projection)? else { return Ok(None) };
+    let builder = FileScanConfigBuilder::from(config.clone()).with_source(new_source);
+    Ok(Some(DataSourceExec::from_data_source(
+        builder.with_file_groups(config.file_groups.iter().map(with_schema).collect()).build(),
+    )))
+}

@@ -1,0 +1,17 @@
+//! A faster plan for aggregations that call rocql's functions, and one that can spill.
+//!
+//! [`rule`] swaps DataFusion's partial and final aggregates for one operator, [`exec`], which runs
+//! in two phases ([`phases`]): each input partition fills a [`table`], or [`buckets`] once its groups
+//! are many; then the tables are joined and answered on all threads.
+
+mod aggregation;
+mod buckets;
+mod dictionary;
+mod exec;
+mod phases;
+mod resources;
+mod rule;
+mod table;
+
+pub use dictionary::DictionaryColumns;
+pub use rule::add_rule;

@@ -1,0 +1,192 @@
+//! Running an aggregation: read on every partition, then answer on every thread.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::runtime::JoinSet;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use super::aggregation::Aggregation;
+use super::buckets::{BUCKETS, Buckets, Order};
+use super::resources::Resources;
+use super::table::{SealedTable, Table};
+use crate::functions::failure;
+use crate::kernel::CancelOnDrop;
+use crate::state::workspace::Workspace;
+
+/// A table with more groups than this misses the cache on every row.
+const MAX_TABLE_GROUPS: usize = 1 << 16;
+
+pub async fn run(
+    aggregation: Arc<Aggregation>,
+    input: Arc<dyn ExecutionPlan>,
+    resources: Arc<Resources>,
+) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    let cancel = CancelOnDrop(resources.workspace.cancel.clone());
+    let mut readers = read(&aggregation, &input, &resources).await?;
+    readers.retain(|reader| reader.table.len() > 0);
+    if readers.is_empty() {
+        return Ok(aggregation.of_nothing.execute(0, Arc::clone(&resources.context))?.boxed());
+    }
+    let batch_size = resources.context.session_config().batch_size();
+    let answers = if readers.iter().any(|reader| reader.buckets.is_some()) {
+        let (all, threads) = (Arc::new(ByBucket::new(aggregation, readers)?), resources.threads.current_num_threads());
+        let answer = move |bucket| {
+            let all = Arc::clone(&all);
+            resources.spawn(move |resources| all.answer(bucket, &resources.workspace.share(threads + 1)))
+        };
+        stream::iter(0..BUCKETS).map(answer).buffered(threads + 1).boxed()
+    } else {
+        stream::once(resources.spawn(|resources| answer_whole(readers, &resources.workspace))).boxed()
+    };
+    let slices = move |batch: RecordBatch| {
+        let _held_until_the_stream_ends = &cancel;
+        let rows = batch.num_rows();
+        stream::iter(
+            (0..rows).step_by(batch_size).map(move |start| Ok(batch.slice(start, batch_size.min(rows - start)))),
+        )
+    };
+    Ok(answers.map_ok(slices).try_flatten().boxed())
+}
+
+/// Reads all partitions at once, and stops at the first failure.
+async fn read(
+    aggregation: &Arc<Aggregation>,
+    input: &Arc<dyn ExecutionPlan>,
+    resources: &Arc<Resources>,
+) -> Result<Vec<Reader>> {
+    let partitions = input.output_partitioning().partition_count();
+    let mut tasks = JoinSet::new();
+    for partition in 0..partitions {
+        let reader = Reader {
+            table: Table::new(aggregation)?,
+            buckets: None,
+            reservation: resources.reservation(),
+            workspace: resources.workspace.share(partitions),
+        };
+        let batches = input.execute(partition, Arc::clone(&resources.context))?;
+        let read = reader.read(Arc::clone(aggregation), batches, Arc::clone(resources));
+        tasks.spawn(async move { read.await.map(|reader| (partition, reader)) });
+    }
+    let mut readers = Vec::new();
+    while let Some(outcome) = tasks.join_next().await {
+        readers.push(outcome.map_err(|error| DataFusionError::ExecutionJoin(error.into()))??);
+    }
+    readers.sort_by_key(|&(partition, _)| std::cmp::Reverse(partition));
+    Ok(readers.into_iter().map(|(_, reader)| reader).collect())
+}
+
+/// What one partition has read.
+struct Reader {
+    table: Table,
+    /// Takes all further rows once the table has grown too large.
+    buckets: Option<Buckets>,
+    reservation: MemoryReservation,
+    /// Its budget is also the most that this reader holds.
+    workspace: Workspace,
+}
+
+impl Reader {
+    async fn read(
+        mut self,
+        aggregation: Arc<Aggregation>,
+        mut batches: SendableRecordBatchStream,
+        resources: Arc<Resources>,
+    ) -> Result<Self> {
+        while let Some(batch) = batches.try_next().await? {
+            if batch.num_rows() == 0 {
+                continue;
+            }
+            let (key_sets, inputs) = aggregation.evaluate(&batch)?;
+            for keys in key_sets {
+                match &mut self.buckets {
+                    Some(buckets) => buckets.push(&keys, &inputs)?,
+                    None => self.table.update(&keys, &inputs, batch.num_rows())?,
+                }
+            }
+            let unspillable = self.table.size() - self.table.spillable();
+            let too_large = self.table.len() > MAX_TABLE_GROUPS
+                || (unspillable > self.workspace.budget / 2 && self.table.len() > 1);
+            if too_large && self.buckets.is_none() {
+                self.buckets = Some(Buckets::new(&aggregation));
+            }
+            self.keep_within_budget(unspillable, &resources)?;
+        }
+        self.buckets.iter_mut().try_for_each(Buckets::seal)?;
+        Ok(self)
+    }
+
+    fn keep_within_budget(&mut self, unspillable: usize, resources: &Resources) -> Result<()> {
+        let spillable = self.table.spillable() + self.buckets.as_ref().map_or(0, Buckets::size);
+        let budget = self.workspace.budget;
+        if spillable <= budget.saturating_sub(unspillable).max(budget / 2)
+            && self.reservation.try_resize(unspillable + spillable).is_ok()
+        {
+            return Ok(());
+        }
+        let Self { table, buckets, workspace, .. } = self;
+        resources.threads.install(|| table.spill(workspace))?;
+        buckets.iter_mut().try_for_each(|buckets| buckets.spill(workspace))?;
+        if self.buckets.is_some() {
+            // The table has stopped growing, and all that follows can spill.
+            self.reservation.resize(self.table.size().min(budget));
+            return Ok(());
+        }
+        self.reservation.try_resize(self.table.size())
+    }
+}
+
+/// Answers few groups, in one table.
+fn answer_whole(mut readers: Vec<Reader>, workspace: &Workspace) -> Result<RecordBatch> {
+    let Reader { mut table, reservation, .. } = readers.pop().expect("some reader has rows");
+    let mut reservations = vec![reservation];
+    for reader in readers {
+        let other = Arc::new(reader.table.seal()?);
+        table.join(&other, &Vec::from_iter(0..other.len as u32))?;
+        reservations.push(reader.reservation);
+    }
+    table.answer(workspace)
+}
+
+/// Answers many groups, in one table for each bucket.
+struct ByBucket {
+    aggregation: Arc<Aggregation>,
+    /// The groups from before the buckets, each table's ordered by bucket.
+    tables: Vec<(Arc<SealedTable>, Order, Vec<u32>)>,
+    buckets: Vec<Buckets>,
+    _reservations: Vec<MemoryReservation>,
+}
+
+impl ByBucket {
+    fn new(aggregation: Arc<Aggregation>, readers: Vec<Reader>) -> Result<Self> {
+        let (mut tables, mut buckets, mut reservations) = (Vec::new(), Vec::new(), Vec::new());
+        for reader in readers {
+            let table = reader.table.seal()?;
+            let (order, groups) = Order::of(&table.keys)?;
+            tables.push((Arc::new(table), order, groups));
+            buckets.extend(reader.buckets);
+            reservations.push(reader.reservation);
+        }
+        Ok(Self { aggregation, tables, buckets, _reservations: reservations })
+    }
+
+    fn answer(&self, bucket: usize, workspace: &Workspace) -> Result<RecordBatch> {
+        let (mut table, workspace) = (Table::new(&self.aggregation)?, workspace.share(2));
+        for buckets in &self.buckets {
+            buckets.read(bucket, |keys, inputs, rows| {
+                workspace.cancel.check().map_err(failure)?;
+                table.update(keys, inputs, rows)?;
+                if table.spillable() > workspace.budget { table.spill(&workspace) } else { Ok(()) }
+            })?;
+        }
+        for (other, order, groups) in &self.tables {
+            table.join(other, &groups[order.rows(bucket)])?;
+        }
+        table.answer(&workspace)
+    }
+}

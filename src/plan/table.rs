@@ -1,0 +1,160 @@
+//! Groups and their states.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use datafusion::arrow::compute::{CastOptions, cast_with_options, take_arrays};
+use datafusion::common::Result;
+use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::physical_expr::GroupsAccumulatorAdapter;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+
+use super::aggregation::{Aggregation, Output};
+use crate::functions::{Interner, RankStore, StorePart, for_each_clean, rank_store};
+use crate::state::workspace::Workspace;
+
+pub struct Table {
+    aggregation: Arc<Aggregation>,
+    /// Absent without GROUP BY.
+    keys: Option<Interner>,
+    len: usize,
+    rankings: Vec<Box<dyn RankStore>>,
+    others: Vec<Box<dyn GroupsAccumulator>>,
+    /// Ranked rows are not copied from table to table: each stays in the table that read it, and
+    /// this has that table's number for each group here.
+    joined: Vec<(Arc<SealedTable>, Vec<Option<u32>>)>,
+    groups: Vec<usize>,
+}
+
+/// A table that takes no more rows, and whose groups other tables join.
+pub struct SealedTable {
+    pub keys: Vec<ArrayRef>,
+    pub len: usize,
+    rankings: Vec<Box<dyn RankStore>>,
+    others: Vec<Vec<ArrayRef>>,
+}
+
+impl Table {
+    pub fn new(aggregation: &Arc<Aggregation>) -> Result<Self> {
+        let key_types = &aggregation.key_types;
+        Ok(Self {
+            keys: (!key_types.is_empty()).then(|| Interner::new(key_types)).transpose()?,
+            len: 0,
+            rankings: aggregation.rankings.iter().map(|(_, calls)| rank_store(&calls[0])).collect(),
+            others: aggregation.others.iter().map(|(_, aggregate)| accumulator(aggregate)).collect::<Result<_>>()?,
+            joined: Vec::new(),
+            groups: Vec::new(),
+            aggregation: Arc::clone(aggregation),
+        })
+    }
+
+    /// The number of groups.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    fn find_groups(&mut self, keys: &[ArrayRef], rows: usize) -> Result<()> {
+        if let Some(interner) = &mut self.keys {
+            interner.intern(keys, &mut self.groups)?;
+            self.len = interner.len();
+        } else {
+            self.groups.resize(rows, 0);
+            self.len = 1;
+        }
+        Ok(())
+    }
+
+    pub fn update(&mut self, keys: &[ArrayRef], inputs: &[ArrayRef], rows: usize) -> Result<()> {
+        self.find_groups(keys, rows)?;
+        for ((feed, calls), store) in self.aggregation.rankings.iter().zip(&mut self.rankings) {
+            let (arrays, filter) = feed.select(inputs, rows)?;
+            for_each_clean(&calls[0], &arrays, Some((&self.groups, self.len)), filter, |rows| store.update(&rows))?;
+        }
+        for ((feed, _), accumulator) in self.aggregation.others.iter().zip(&mut self.others) {
+            let (arrays, filter) = feed.select(inputs, rows)?;
+            accumulator.update_batch(&arrays, &self.groups, filter, self.len)?;
+        }
+        Ok(())
+    }
+
+    pub fn seal(mut self) -> Result<SealedTable> {
+        self.rankings.iter_mut().for_each(|store| store.seal());
+        Ok(SealedTable {
+            keys: self.keys.map(Interner::into_values).transpose()?.unwrap_or_default(),
+            len: self.len,
+            rankings: self.rankings,
+            others: self.others.iter_mut().map(|accumulator| accumulator.state(EmitTo::All)).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Takes in the `chosen` groups of `other`, which are in ascending order.
+    pub fn join(&mut self, other: &Arc<SealedTable>, chosen: &[u32]) -> Result<()> {
+        if chosen.is_empty() {
+            return Ok(());
+        }
+        let indices = UInt32Array::from(chosen.to_vec());
+        let choose = |arrays: &[ArrayRef]| {
+            if chosen.len() == other.len { Ok(arrays.to_vec()) } else { take_arrays(arrays, &indices, None) }
+        };
+        self.find_groups(&choose(&other.keys)?, chosen.len())?;
+        for (accumulator, state) in self.others.iter_mut().zip(&other.others) {
+            accumulator.merge_batch(&choose(state)?, &self.groups, self.len)?;
+        }
+        let mut numbers = vec![None; self.len];
+        self.groups.iter().zip(chosen).for_each(|(&group, &number)| numbers[group] = Some(number));
+        self.joined.push((Arc::clone(other), numbers));
+        Ok(())
+    }
+
+    pub fn answer(mut self, workspace: &Workspace) -> Result<RecordBatch> {
+        let Aggregation { rankings, outputs, schema, key_types, .. } = &*self.aggregation;
+        if self.len == 0 {
+            return Ok(RecordBatch::new_empty(Arc::clone(schema)));
+        }
+        self.rankings.iter_mut().for_each(|store| store.seal());
+        let numberings = self.joined.iter().map(|(_, numbers)| |group: usize| Some((*numbers.get(group)?)? as usize));
+        let numberings: Vec<_> = numberings.collect();
+        let mut ranked = Vec::new();
+        for (i, ((_, calls), own)) in rankings.iter().zip(&self.rankings).enumerate() {
+            let mut parts: Vec<StorePart> = vec![(&**own, &Some)];
+            parts.extend(
+                self.joined
+                    .iter()
+                    .zip(&numberings)
+                    .map(|((table, _), numbering)| (&*table.rankings[i], numbering as _)),
+            );
+            ranked.push(own.answer_all(calls, &parts, 0..self.len, workspace)?);
+        }
+
+        let keys = self.keys.map(Interner::into_values).transpose()?.unwrap_or_default();
+        let exactly = CastOptions { safe: false, ..CastOptions::default() };
+        let keys = keys.iter().zip(key_types).map(|(key, key_type)| Ok(cast_with_options(key, key_type, &exactly)?));
+        let answers = outputs.iter().map(|output| match *output {
+            Output::Ranked { ranking, call } => Ok(Arc::clone(&ranked[ranking][call])),
+            Output::Other(other) => self.others[other].evaluate(EmitTo::All),
+        });
+        Ok(RecordBatch::try_new(Arc::clone(schema), keys.chain(answers).collect::<Result<_>>()?)?)
+    }
+
+    pub fn spill(&mut self, workspace: &Workspace) -> Result<()> {
+        self.rankings.iter_mut().try_for_each(|store| store.spill(workspace))
+    }
+
+    /// The bytes that a spill would free.
+    pub fn spillable(&self) -> usize {
+        self.rankings.iter().map(|store| store.spillable()).sum()
+    }
+
+    pub fn size(&self) -> usize {
+        let states = self.rankings.iter().map(|store| store.size()).chain(self.others.iter().map(|other| other.size()));
+        states.chain(self.keys.as_ref().map(Interner::size)).sum()
+    }
+}
+
+fn accumulator(aggregate: &Arc<AggregateFunctionExpr>) -> Result<Box<dyn GroupsAccumulator>> {
+    if aggregate.groups_accumulator_supported() {
+        return aggregate.create_groups_accumulator();
+    }
+    let aggregate = Arc::clone(aggregate);
+    Ok(Box::new(GroupsAccumulatorAdapter::new(move || aggregate.create_accumulator())))
+}
