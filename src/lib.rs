@@ -1,0 +1,42 @@
+//! Exact classification metrics, as SQL aggregates on Apache DataFusion and straight from Arrow.
+//!
+//! | To | Use |
+//! |---|---|
+//! | run SQL over files, as the `rocql` shell does | [`Session`] |
+//! | add the functions and the faster plan to a session of your own | [`SessionStateBuilderExt::with_rocql`] |
+//! | add the functions alone | [`register_all`] |
+//! | call them on a `DataFrame` | [`expr_fn`] |
+//! | compute them from arrays or batches, without SQL or an async runtime | [`metric`] |
+//!
+//! ```
+//! use rocql::datafusion::prelude::{SessionContext, col};
+//! use rocql::expr_fn::{auc, ks};
+//!
+//! # #[tokio::main] async fn main() -> rocql::datafusion::error::Result<()> {
+//! let preds = SessionContext::new().read_batch(rocql::demo_table())?;
+//! let metrics = vec![auc(col("y"), col("p")), ks(col("y"), col("p"))];
+//! preds.aggregate(vec![col("segment")], metrics)?.show().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! The default feature, `shell`, adds the binary.
+
+mod demo;
+mod functions;
+mod kernel;
+mod metrics;
+mod plan;
+mod session;
+mod source;
+mod state;
+mod suggest;
+
+pub use datafusion;
+pub use demo::demo_table;
+#[doc(hidden)]
+pub use functions::reference;
+pub use functions::{FUNCTIONS, Function, Metric, RunningMetric, expr_fn, metric};
+pub use session::{Rows, Session, SessionBuilder, SessionStateBuilderExt, message, register_all};
+pub use source::{InputFormat, ReadOptions, parse_encoding, parse_separator, table_name};
+#[doc(hidden)]
+pub use suggest::did_you_mean;

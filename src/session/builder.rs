@@ -1,0 +1,149 @@
+//! Three ways in, from the functions alone to a whole session.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, TableProviderFactory};
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
+
+use super::Session;
+use crate::functions::{FUNCTIONS, Function};
+use crate::source::{ExternalTables, FileCatalog, ReadOptions};
+use crate::state::workspace::spill_error;
+
+/// Adds rocql's functions to any DataFusion session. They are exact there, but neither as fast as
+/// with [`SessionStateBuilderExt::with_rocql`] nor able to spill a large group.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> rocql::datafusion::error::Result<()> {
+/// let mut context = rocql::datafusion::prelude::SessionContext::new();
+/// rocql::register_all(&mut context)?;
+/// context.sql("SELECT auc(y, p) FROM (VALUES (1, 0.9), (0, 0.2)) AS t(y, p)").await?.show().await?;
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+/// If the registry takes no aggregates.
+pub fn register_all(registry: &mut dyn FunctionRegistry) -> Result<()> {
+    FUNCTIONS.iter().try_for_each(|function| registry.register_udaf(function.udaf()).map(drop))
+}
+
+/// Adds rocql to a session of your own making.
+pub trait SessionStateBuilderExt {
+    /// Adds the functions and the plan that shares their sorts, uses all cores, and spills to stay
+    /// within the session's memory pool.
+    ///
+    /// ```
+    /// use rocql::SessionStateBuilderExt;
+    /// use rocql::datafusion::execution::SessionStateBuilder;
+    ///
+    /// let state = SessionStateBuilder::new().with_default_features().with_rocql().build();
+    /// assert!(state.aggregate_functions().contains_key("auc"));
+    /// ```
+    #[must_use]
+    fn with_rocql(self) -> Self;
+}
+
+impl SessionStateBuilderExt for SessionStateBuilder {
+    fn with_rocql(mut self) -> Self {
+        self.aggregate_functions().get_or_insert_default().extend(FUNCTIONS.iter().map(Function::udaf));
+        crate::plan::add_rule(&mut self);
+        self
+    }
+}
+
+/// The settings of a [`Session`].
+#[derive(Clone, Debug, Default)]
+pub struct SessionBuilder {
+    threads: Option<usize>,
+    memory_limit: Option<usize>,
+    temp_dir: Option<PathBuf>,
+    read_options: ReadOptions,
+}
+
+impl SessionBuilder {
+    /// How many threads a query works on.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The bytes beyond which a query spills to disk.
+    #[must_use]
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Where a query spills to.
+    #[must_use]
+    pub fn temp_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { temp_dir: Some(folder.into()), ..self }
+    }
+
+    /// How files are read.
+    #[must_use]
+    pub fn read_options(self, read_options: ReadOptions) -> Self {
+        Self { read_options, ..self }
+    }
+
+    /// Makes the session.
+    ///
+    /// # Errors
+    /// If a temp folder was named and cannot be written to.
+    pub fn build(self) -> Result<Session> {
+        let mode = self
+            .temp_dir
+            .clone()
+            .map_or(DiskManagerMode::OsTmpDirectory, |folder| DiskManagerMode::Directories(vec![folder]));
+        let temp_dir = self.temp_dir.unwrap_or_else(std::env::temp_dir);
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_limit(self.memory_limit.unwrap_or_else(default_memory_limit), 1.0)
+            .with_disk_manager_builder(
+                DiskManagerBuilder::default().with_mode(mode).with_max_temp_directory_size(u64::MAX),
+            )
+            .build_arc()
+            .map_err(|error| DataFusionError::Execution(spill_error(&temp_dir, &error.message()).to_string()))?;
+
+        let mut config =
+            SessionConfig::new().with_information_schema(true).with_create_default_catalog_and_schema(false);
+        if let Some(threads) = self.threads {
+            config = config.with_target_partitions(threads);
+        }
+        let catalog = Arc::new(FileCatalog::new(self.read_options, temp_dir));
+        let names = &config.options().catalog;
+        let (schemas, catalog_name) = (MemoryCatalogProvider::new(), names.default_catalog.clone());
+        schemas.register_schema(&names.default_schema, Arc::clone(&catalog) as _)?;
+
+        let external: Arc<dyn TableProviderFactory> = Arc::new(ExternalTables(Arc::clone(&catalog)));
+        let factories: HashMap<_, _> =
+            ExternalTables::FORMATS.map(|format| (format.to_owned(), Arc::clone(&external))).into();
+        let state = SessionStateBuilder::new().with_default_features().with_rocql().with_table_factories(factories);
+        let context = SessionContext::from(state.with_config(config).with_runtime_env(runtime).build());
+        context.register_catalog(catalog_name, Arc::new(schemas));
+        Ok(Session { context, catalog, running: Mutex::default() })
+    }
+}
+
+/// Three quarters of the machine's memory, or of the process's cgroup's.
+fn default_memory_limit() -> usize {
+    let total = || {
+        let mut system =
+            System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()))
+                .ok()?;
+        let pid = sysinfo::get_current_pid().ok()?;
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::Some(&[pid]),
+            false,
+            ProcessRefreshKind::nothing().without_tasks(),
+        );
+        let limits = system.process(pid).and_then(Process::cgroup_limits).or_else(|| system.cgroup_limits());
+        usize::try_from(limits.map_or(system.total_memory(), |limits| limits.total_memory)).ok()
+    };
+    total().filter(|&total| total > 0).map_or(usize::MAX, |total| total / 4 * 3)
+}

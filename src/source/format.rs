@@ -1,0 +1,173 @@
+//! What a file is, by its name and its first bytes, which must agree.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::str::FromStr;
+
+use datafusion::common::{DataFusionError, Result};
+
+use super::{ReadOptions, file_error};
+
+/// A format that rocql reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputFormat {
+    /// Parquet.
+    Parquet,
+    /// Text with any separator.
+    Csv,
+    /// One JSON object a line.
+    JsonLines,
+    /// Arrow IPC, as a file or a stream.
+    Arrow,
+}
+
+impl FromStr for InputFormat {
+    type Err = String;
+
+    /// Takes a file's extension.
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name.to_ascii_lowercase().as_str() {
+            "parquet" | "pq" | "parq" => Ok(Self::Parquet),
+            "csv" | "tsv" | "tab" | "psv" | "txt" => Ok(Self::Csv),
+            "jsonl" | "ndjson" | "json" => Ok(Self::JsonLines),
+            "arrow" | "arrows" | "ipc" | "feather" => Ok(Self::Arrow),
+            _ => Err("the formats are parquet, csv, jsonl and arrow".into()),
+        }
+    }
+}
+
+impl InputFormat {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Parquet => "Parquet",
+            Self::Csv => "CSV",
+            Self::JsonLines => "JSON Lines",
+            Self::Arrow => "Arrow",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    None,
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub fn open(self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        let file = File::open(path)?;
+        Ok(match self {
+            Self::None => Box::new(file),
+            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
+            Self::Zstd => Box::new(zstd::Decoder::new(file)?),
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "uncompressed",
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+        }
+    }
+}
+
+/// A file's name, taken apart.
+pub struct Name<'a> {
+    stem: &'a str,
+    pub extension: Option<&'a str>,
+    pub format: Option<InputFormat>,
+    compression: Compression,
+}
+
+impl<'a> Name<'a> {
+    pub fn of(path: &'a Path) -> Self {
+        let split = |name: &'a str| name.rsplit_once('.').map_or((name, None), |(stem, last)| (stem, Some(last)));
+        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let (name, compression) = match (split(name).0, split(name).1.map(str::to_ascii_lowercase).as_deref()) {
+            (stem, Some("gz" | "gzip")) => (stem, Compression::Gzip),
+            (stem, Some("zst" | "zstd")) => (stem, Compression::Zstd),
+            _ => (name, Compression::None),
+        };
+        let (stem, extension) = split(name);
+        let format = extension.and_then(|extension| extension.parse().ok());
+        Self { stem: if format.is_some() { stem } else { name }, extension, format, compression }
+    }
+}
+
+/// The name that a path's table gets: `data/preds.csv.gz` is `preds`, and `My Scores.csv` is `my_scores`.
+#[must_use]
+pub fn table_name(path: &Path) -> String {
+    let is_named = |path: &&Path| !Name::of(path).stem.is_empty() && !Name::of(path).stem.contains(['*', '?']);
+    let absolute = path.canonicalize().unwrap_or_default();
+    let stem = path.ancestors().chain(absolute.ancestors()).find(is_named).map_or("data", |path| Name::of(path).stem);
+    let words: Vec<_> =
+        stem.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+    let name = words.join("_").to_lowercase();
+    if name.starts_with(|c: char| c.is_alphabetic() || c == '_') { name } else { format!("t_{name}") }
+}
+
+pub fn identify(path: &Path, shown: &Path, options: &ReadOptions) -> Result<(InputFormat, Compression)> {
+    let first_bytes = |compression: Compression| {
+        let mut bytes = Vec::new();
+        compression
+            .open(path)
+            .and_then(|reader| reader.take(8).read_to_end(&mut bytes))
+            .map_err(|error| unreadable(shown, &error))?;
+        if bytes.is_empty() {
+            Err(file_error(shown, "the file is empty; write it again, or remove it"))
+        } else {
+            Ok(bytes)
+        }
+    };
+    let name = Name::of(path);
+    let mut bytes = first_bytes(Compression::None)?;
+    let compression = match bytes[..] {
+        [0x1F, 0x8B, ..] => Compression::Gzip,
+        [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Compression::Zstd,
+        _ => Compression::None,
+    };
+    if compression != Compression::None {
+        bytes = first_bytes(compression)?;
+    }
+    let found = match bytes[..] {
+        [b'P', b'A', b'R', b'1', ..] => InputFormat::Parquet,
+        [b'A', b'R', b'R', b'O', b'W', b'1', ..] | [0xFF, 0xFF, 0xFF, 0xFF, ..] => InputFormat::Arrow,
+        [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
+            return Err(file_error(shown, "this is a spreadsheet or a zip archive; save it as CSV, or unpack it"));
+        }
+        _ if options.format.or(name.format) == Some(InputFormat::JsonLines) => InputFormat::JsonLines,
+        [b'{', b'"' | b' ', ..] if options.format != Some(InputFormat::Csv) => InputFormat::JsonLines,
+        _ => InputFormat::Csv,
+    };
+
+    let mismatch = |said: &str, is: &str| {
+        Err(file_error(
+            shown,
+            format_args!("this should be {said}, but it is {is}; rename the file, or use --input-format"),
+        ))
+    };
+    match options.format.or(name.format) {
+        Some(said) if said != found => {
+            mismatch(said.name(), if found == InputFormat::Csv { "text or damaged" } else { found.name() })
+        }
+        Some(_) if options.format.is_none() && name.compression != compression && found != InputFormat::Parquet => {
+            mismatch(name.compression.name(), compression.name())
+        }
+        _ if compression != Compression::None && matches!(found, InputFormat::Parquet | InputFormat::Arrow) => Err(
+            file_error(shown, format_args!("this is {} inside {}; unpack it first", found.name(), compression.name())),
+        ),
+        _ => Ok((found, compression)),
+    }
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> DataFusionError {
+    if error.raw_os_error().is_some() { file_error(path, error) } else { damaged(path, error) }
+}
+
+pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> DataFusionError {
+    file_error(path, format_args!("the file is cut off or damaged ({cause}); copy or write it again"))
+}

@@ -1,0 +1,122 @@
+//! The files that a path stands for.
+
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use datafusion::common::Result;
+use percent_encoding::percent_decode_str;
+use walkdir::WalkDir;
+
+use super::format::Name;
+use super::{ReadOptions, file_error};
+
+/// Folders whose logs say which of the data files beside them still count.
+const TABLE_LOGS: [&str; 3] = ["_delta_log", ".hoodie", "_spark_metadata"];
+const NULL_KEY: &str = "__HIVE_DEFAULT_PARTITION__";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DataFile {
+    pub path: PathBuf,
+    pub size: u64,
+    pub modified: SystemTime,
+    /// From `key=value` folders. An empty value is NULL.
+    pub keys: Vec<(String, String)>,
+}
+
+/// A file, the files in a folder, or those that match a glob; in order of their paths.
+pub fn list(location: &Path, options: &ReadOptions) -> Result<Vec<DataFile>> {
+    let mut files = Vec::new();
+    match location.metadata() {
+        Ok(metadata) if metadata.is_dir() => add_folder(location, options, &mut files)?,
+        Ok(metadata) => files.push(DataFile { keys: Vec::new(), ..data_file(location.into(), &metadata) }),
+        Err(_) if location.to_string_lossy().contains(['*', '?', '[']) => add_matches(location, options, &mut files)?,
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Err(not_found(location)),
+        Err(error) => return Err(file_error(location, error)),
+    }
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    // A glob can match both a folder and the files in it.
+    files.dedup_by(|a, b| a.path == b.path);
+    if files.is_empty() {
+        return Err(file_error(location, "there are no data files here; check the path"));
+    }
+    Ok(files)
+}
+
+fn not_found(location: &Path) -> datafusion::common::DataFusionError {
+    if location.to_string_lossy().contains("://") {
+        return file_error(location, "only local paths can be read; copy the data here first");
+    }
+    let folder = location.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
+    let names: Vec<_> = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name().display().to_string())
+        .collect();
+    let wanted = location.file_name().unwrap_or_default().to_string_lossy();
+    let hint = crate::suggest::did_you_mean(&wanted, &names).unwrap_or_else(|| "check the path".into());
+    file_error(location, format_args!("no such file or folder; {hint}"))
+}
+
+fn add_folder(folder: &Path, options: &ReadOptions, files: &mut Vec<DataFile>) -> Result<()> {
+    let is_kept = |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_marker(entry.path());
+    for entry in WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_kept) {
+        let entry = entry.map_err(|error| file_error(folder, error))?;
+        let path = entry.path();
+        let metadata = path.metadata().map_err(|error| file_error(path, error))?;
+        if metadata.is_dir() {
+            if let Some(log) = TABLE_LOGS.iter().find(|log| path.join(log).is_dir()) {
+                let fault = "says which of these files still count, and rocql cannot read it; export the table first";
+                return Err(file_error(path, format_args!("{log} {fault}")));
+            }
+            continue;
+        }
+        let name = Name::of(path);
+        if !metadata.is_file() || (options.format.is_none() && name.format.is_none() && name.extension.is_some()) {
+            let glob = folder.join("**/*.parquet");
+            let fault = format_args!(
+                "this is not a data file; move it, or pick the files with a glob such as '{}'",
+                glob.display()
+            );
+            return Err(file_error(path, fault));
+        }
+        files.push(data_file(entry.into_path(), &metadata));
+    }
+    Ok(())
+}
+
+fn add_matches(pattern: &Path, options: &ReadOptions, files: &mut Vec<DataFile>) -> Result<()> {
+    // The part that exists is a folder's name, whatever brackets are in it.
+    let root = pattern.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new(""));
+    let escaped =
+        Path::new(&glob::Pattern::escape(&root.to_string_lossy())).join(pattern.strip_prefix(root).unwrap_or(pattern));
+    for path in glob::glob(&escaped.to_string_lossy()).map_err(|error| file_error(pattern, error))? {
+        let path = path.map_err(|error| file_error(pattern, error))?;
+        let depth =
+            path.components().count().saturating_sub(root.components().filter(|part| part.as_os_str() != ".").count());
+        if path.ancestors().take(depth).filter(|part| part.file_name().is_some() && *part != root).any(is_marker) {
+            continue;
+        }
+        match path.metadata().map_err(|error| file_error(&path, error))? {
+            metadata if metadata.is_dir() => add_folder(&path, options, files)?,
+            metadata => files.push(data_file(path, &metadata)),
+        }
+    }
+    Ok(())
+}
+
+/// Dot files, and what writers leave beside their data, such as `_SUCCESS` and `_temporary`.
+fn is_marker(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('.') || (name.starts_with('_') && !name.contains('=') && Name::of(path).format.is_none())
+}
+
+fn data_file(path: PathBuf, metadata: &Metadata) -> DataFile {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let key = |(key, value): (&str, &str)| (decode(key), if value == NULL_KEY { String::new() } else { decode(value) });
+    let folders = path.parent().into_iter().flatten().filter_map(|folder| folder.to_str()?.split_once('='));
+    let keys = folders.filter(|(key, _)| !key.is_empty()).map(key).collect();
+    DataFile { size: metadata.len(), modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH), keys, path }
+}

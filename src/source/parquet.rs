@@ -1,0 +1,117 @@
+//! Parquet files, which DataFusion's own scan reads.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::stats::Precision;
+use datafusion::common::{Result, Statistics};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::object_store::ObjectStoreUrl;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::object_store::{self, ObjectMeta};
+use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use datafusion::parquet::basic::Encoding;
+use datafusion::parquet::file::metadata::ColumnChunkMetaData;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::columns::table_type;
+use super::file_error;
+use super::format::{damaged, unreadable};
+use super::shard::Content;
+use super::table::Request;
+use super::text::unique_names;
+use crate::plan::DictionaryColumns;
+
+#[derive(Clone, Debug)]
+pub struct ParquetFile {
+    /// As it is to be read: with names that all differ, and text as views.
+    pub schema: SchemaRef,
+    rows: usize,
+    dictionaries: BTreeSet<usize>,
+}
+
+impl ParquetFile {
+    pub fn open(path: &Path, shown: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(|error| unreadable(shown, &error))?;
+        let footer =
+            ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).map_err(|error| damaged(shown, error))?;
+        let stored = footer.schema().fields();
+        let names = unique_names(stored.iter().map(|field| field.name().clone()).collect());
+        if let Some((field, _)) = stored
+            .iter()
+            .zip(&names)
+            .find(|(field, name)| !field.name().trim().is_empty() && field.name().trim() != *name)
+        {
+            return Err(file_error(
+                shown,
+                format_args!("two columns are named {}; write the file again with one renamed", field.name()),
+            ));
+        }
+        let fields: Vec<_> =
+            stored.iter().map(|field| Field::clone(field).with_data_type(table_type(field.data_type()))).collect();
+
+        let (leaves, row_groups) = (footer.parquet_schema(), footer.metadata().row_groups());
+        let is_dictionary = |&leaf: &usize| {
+            *fields[leaves.get_column_root_idx(leaf)].data_type() == DataType::Utf8View
+                && row_groups.iter().all(|group| has_only_dictionary_pages(group.column(leaf)))
+        };
+        Ok(Self {
+            dictionaries: (0..leaves.num_columns())
+                .filter(is_dictionary)
+                .map(|leaf| leaves.get_column_root_idx(leaf))
+                .collect(),
+            rows: row_groups.iter().map(|group| group.num_rows() as usize).sum(),
+            schema: Arc::new(Schema::new(fields)),
+        })
+    }
+}
+
+/// Some writers keep no count of their pages, but list a plain encoding whenever they used one.
+fn has_only_dictionary_pages(chunk: &ColumnChunkMetaData) -> bool {
+    let is_dictionary = |encoding| matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
+    match chunk.page_encoding_stats_mask() {
+        Some(data_pages) => data_pages.encodings().all(is_dictionary),
+        None => chunk.encodings().any(is_dictionary),
+    }
+}
+
+pub fn scan(request: Request, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+    let (mut files, mut rows, mut schema) = (Vec::new(), 0, Arc::new(Schema::empty()));
+    for (shard, keys) in request.shards.iter().zip(request.keys) {
+        let Content::Parquet(parquet) = &shard.content else { continue };
+        let location = object_store::path::Path::from_filesystem_path(&shard.file.path)
+            .map_err(|error| file_error(&shard.shown, error))?;
+        let meta = ObjectMeta {
+            location,
+            last_modified: shard.file.modified.into(),
+            size: shard.file.size,
+            e_tag: None,
+            version: None,
+        };
+        let mut file = PartitionedFile::new_from_meta(meta).with_partition_values(keys);
+        file.extensions.insert(DictionaryColumns(parquet.dictionaries.clone()));
+        files.push(file);
+        rows += parquet.rows;
+        schema = Arc::clone(&parquet.schema);
+    }
+    // Other files may hold NULL or lack metadata where these do not, and the table has one schema.
+    let plain = schema.fields().iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
+    let schema = Arc::new(Schema::new(plain.collect::<Vec<_>>()));
+
+    let keys = schema.fields().len()..schema.fields().len() + request.key_fields.len();
+    let table_schema = TableSchema::builder(schema).with_table_partition_cols(request.key_fields).build();
+    let statistics = Statistics::new_unknown(table_schema.table_schema()).with_num_rows(Precision::Exact(rows));
+    let source = ParquetSource::new(table_schema).with_table_parquet_options(session.default_table_options().parquet);
+    let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+        .with_file_groups(FileGroup::new(files).split_files(session.config().target_partitions()))
+        .with_statistics(statistics)
+        .with_projection_indices(Some(request.stored.into_iter().chain(keys).collect()))?
+        .with_limit(request.limit);
+    Ok(DataSourceExec::from_data_source(config.build()))
+}

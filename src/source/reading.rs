@@ -1,0 +1,129 @@
+//! What one statement reads.
+//!
+//! Knowing a text column's type takes all its cells, and parsing a file twice takes twice as long.
+//! So a statement is planned on the types of a sample, and its scans refuse any value that does not
+//! fit. A metric has read everything before its first row, which proves the sample right. Otherwise
+//! the session has the types settled before it yields a row, and starts again if they changed.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+
+use super::FileTable;
+use super::text::TextType;
+
+tokio::task_local! {
+    static CURRENT: Arc<Reading>;
+}
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// Whether tables may be planned on the types of a sample.
+    pub(super) may_guess: bool,
+    /// The tables that were looked up, by the name used, and the columns scanned.
+    tables: Mutex<Vec<(String, Arc<FileTable>, BTreeSet<usize>)>>,
+    files: Mutex<Vec<PathBuf>>,
+    unfinished_scans: AtomicUsize,
+    scan_failed: AtomicBool,
+    rows: AtomicUsize,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Reading {
+    pub fn new(may_guess: bool) -> Arc<Self> {
+        Arc::new(Self { may_guess, ..Self::default() })
+    }
+
+    /// Records what `planning` looks up and scans. DataFusion has no other way to pass this down.
+    pub async fn scope<T>(self: &Arc<Self>, planning: impl Future<Output = T>) -> T {
+        CURRENT.scope(Arc::clone(self), planning).await
+    }
+
+    pub(super) fn current() -> Option<Arc<Self>> {
+        CURRENT.try_with(Arc::clone).ok()
+    }
+
+    pub(super) fn table(&self, name: &str) -> Option<Arc<FileTable>> {
+        lock(&self.tables).iter().find(|(known, ..)| known == name).map(|(_, table, _)| Arc::clone(table))
+    }
+
+    pub(super) fn note_table(&self, name: &str, table: &Arc<FileTable>) {
+        lock(&self.tables).push((name.to_owned(), Arc::clone(table), BTreeSet::new()));
+    }
+
+    /// Whether this statement looked `table` up itself, and did not get it from a view.
+    pub(super) fn note_scan(&self, table: &FileTable, columns: &[usize]) -> bool {
+        lock(&self.files).extend(table.files().map(|file| file.path.clone()));
+        let mut tables = lock(&self.tables);
+        tables
+            .iter_mut()
+            .find(|(_, known, _)| std::ptr::eq(Arc::as_ptr(known), table))
+            .map(|(.., scanned)| scanned.extend(columns))
+            .is_some()
+    }
+
+    pub(super) fn scan_planned(&self) {
+        self.unfinished_scans.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Counts the rows of a planned scan, and notes how it ends.
+    pub(super) fn watch(
+        self: &Arc<Self>,
+        mut batches: BoxStream<'static, Result<RecordBatch>>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let reading = Arc::clone(self);
+        let watched = stream::poll_fn(move |context| {
+            let next = batches.poll_next_unpin(context);
+            match &next {
+                Poll::Ready(Some(Ok(batch))) => _ = reading.rows.fetch_add(batch.num_rows(), Ordering::Relaxed),
+                Poll::Ready(Some(Err(_))) => reading.scan_failed.store(true, Ordering::SeqCst),
+                Poll::Ready(None) => _ = reading.unfinished_scans.fetch_sub(1, Ordering::SeqCst),
+                Poll::Pending => {}
+            }
+            next
+        });
+        watched.fuse().boxed()
+    }
+
+    pub fn tables(&self) -> Vec<Arc<FileTable>> {
+        lock(&self.tables).iter().map(|(_, table, _)| Arc::clone(table)).collect()
+    }
+
+    pub fn files(&self) -> Vec<PathBuf> {
+        lock(&self.files).clone()
+    }
+
+    /// Read so far from text and Arrow files.
+    pub fn rows(&self) -> usize {
+        self.rows.load(Ordering::Relaxed)
+    }
+
+    pub fn scan_failed(&self) -> bool {
+        self.scan_failed.load(Ordering::SeqCst)
+    }
+
+    /// The tables and columns whose types the statement has not proved.
+    pub(super) fn doubts(&self, planning_failed: bool) -> Vec<(String, Arc<FileTable>, BTreeSet<usize>)> {
+        let mut tables = lock(&self.tables).clone();
+        if planning_failed {
+            for (_, table, columns) in &mut tables {
+                *columns = (0..table.columns.len())
+                    .filter(|&column| table.columns[column].text_type() == TextType::Unknown)
+                    .collect();
+            }
+        } else if self.unfinished_scans.load(Ordering::SeqCst) == 0 && !self.scan_failed() {
+            tables.clear();
+        }
+        tables
+    }
+}
