@@ -206,10 +206,10 @@ def window(bench: Bench) -> Iterator[Row]:
 def sort(bench: Bench) -> Iterator[Row]:
     """The sort kernels beside NumPy's, on 20M random keys and one core."""
     columns = ("kernel", "key bits", "seconds")
-    command = ["cargo", "bench", "--bench", "sort"]
+    command = ["cargo", "run", "--quiet", "--release", "--manifest-path", "benches/sort/Cargo.toml"]
     done = subprocess.run(command, cwd=Path(__file__).parent.parent, stdout=subprocess.PIPE, text=True)
     if done.returncode:
-        bench.fail("sort", f"cargo bench exited with {done.returncode}")
+        bench.fail("sort", f"cargo exited with {done.returncode}")
     for line in done.stdout.splitlines():
         cells = [cell.strip() for cell in line.strip().strip("|").split("|")]
         if len(cells) == len(columns) and cells[1].isdigit():

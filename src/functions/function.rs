@@ -73,12 +73,6 @@ impl Function {
         std::iter::once(self.name).chain(self.aliases.iter().copied())
     }
 
-    /// What it computes.
-    #[must_use]
-    pub fn summary(&self) -> &'static str {
-        self.doc.trim_start()
-    }
-
     /// `Rank`, `Class` or `Probability`.
     #[must_use]
     pub fn family(&self) -> &'static str {

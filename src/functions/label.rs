@@ -134,7 +134,9 @@ impl Labels {
         if *rows.columns[0].data_type() != DataType::Boolean {
             self.seen.resize(rows.group_count, [false; 4]);
             if let [seen] = &mut self.seen[..] {
-                [ZERO, MINUS_ONE].into_iter().for_each(|code| seen[usize::from(code)] |= self.codes.contains(&code));
+                for code in [ZERO, MINUS_ONE] {
+                    seen[usize::from(code)] |= memchr::memchr(code, &self.codes).is_some();
+                }
             } else {
                 let seen = &mut self.seen[..];
                 rows.groups

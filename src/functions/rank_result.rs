@@ -78,7 +78,9 @@ impl<K: Key> Answerable for Paired<K> {
     ) -> impl Fn(&[Part<Self>], &mut Vec<Point<i64>>, &mut [Answers]) -> io::Result<()> + Sync {
         |sorted, _, answers| {
             let comparison = auc_compare(&paired_placements(sorted, workspace)?);
-            answers.iter_mut().for_each(|answers| comparison.push_to(answers));
+            for answers in answers {
+                comparison.push_to(answers);
+            }
             Ok(())
         }
     }

@@ -20,12 +20,16 @@ impl Function {
         self.result_type(&arguments).map(|result| describe(&result)).unwrap_or_default()
     }
 
-    /// What each of its constants must be.
-    pub fn constant_rules(&self) -> impl Iterator<Item = String> {
-        self.constants.iter().map(|(name, constant)| {
+    /// What it computes, what its constants must be, and its other names.
+    #[must_use]
+    pub fn description(&self) -> String {
+        let constants = self.constants.iter().map(|(name, constant)| {
             let default = constant.default.map(|value| format!(", {value} by default")).unwrap_or_default();
             format!("`{name}` is {}{default}.", constant.rule)
-        })
+        });
+        let aliases = self.aliases.iter().map(|alias| format!("`{alias}`")).join(" and ");
+        let aliases = (!aliases.is_empty()).then(|| format!("Also named {aliases}."));
+        std::iter::once(self.doc.trim_start().to_owned()).chain(constants).chain(aliases).join(" ")
     }
 }
 
@@ -33,10 +37,7 @@ impl Function {
 #[must_use]
 pub fn reference() -> String {
     let entry = |function: &Function| {
-        let aliases = function.aliases.iter().map(|alias| format!("`{alias}`")).join(" and ");
-        let aliases = (!aliases.is_empty()).then(|| format!("Also named {aliases}."));
-        let text =
-            std::iter::once(function.summary().to_owned()).chain(function.constant_rules()).chain(aliases).join(" ");
+        let text = function.description();
         format!(
             "### {}\n\n`{}` returns `{}`.\n\n{text}\n\nIn scikit-learn: {}\n\n```sql\n{}\n```\n",
             function.name,

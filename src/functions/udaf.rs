@@ -33,8 +33,9 @@ impl Function {
         let mut signature = Signature::user_defined(Volatility::Immutable);
         signature.parameter_names = Some(self.parameters().map(String::from).collect());
         let section = DocSection { include: true, label: "Classification Metrics", description: None };
-        let documentation =
-            Documentation::builder(section, self.summary(), self.signature()).with_sql_example(self.example()).build();
+        let documentation = Documentation::builder(section, self.description(), self.signature())
+            .with_sql_example(self.example())
+            .build();
         let aliases = self.aliases.iter().map(ToString::to_string).collect();
         Arc::new(AggregateUDF::from(Udaf { function: self, signature, aliases, documentation }))
     }

@@ -47,9 +47,13 @@ impl Order {
         create_hashes(keys, &SEED, &mut hashes)?;
         let bucket = |hash: u64| (hash >> 32) as usize % BUCKETS;
         let mut next = [0; BUCKETS];
-        hashes.iter().for_each(|&hash| next[bucket(hash)] += 1);
+        for &hash in &hashes {
+            next[bucket(hash)] += 1;
+        }
         let mut total = 0;
-        next.iter_mut().for_each(|start| total += std::mem::replace(start, total));
+        for start in &mut next {
+            total += std::mem::replace(start, total);
+        }
         let order = Self(next.iter().copied().chain([total]).collect());
         let mut rows = vec![0; total];
         for (row, &hash) in hashes.iter().enumerate() {

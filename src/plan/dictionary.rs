@@ -79,7 +79,9 @@ fn rescan(
     let file_schema = Arc::new(Schema::new(fields));
     let with_schema = |group: &FileGroup| {
         let mut files = group.files().to_vec();
-        files.iter_mut().for_each(|file| file.arrow_schema = Some(Arc::clone(&file_schema)));
+        for file in &mut files {
+            file.arrow_schema = Some(Arc::clone(&file_schema));
+        }
         FileGroup::new(files)
     };
     let table_schema =

@@ -37,6 +37,10 @@ pub fn message(error: &DataFusionError) -> String {
         DataFusionError::ResourcesExhausted(_) => {
             "the query needs more memory than it may use, even with spilling; raise --memory-limit".into()
         }
+        DataFusionError::Internal(cause) => unforeseen(cause),
+        DataFusionError::ExecutionJoin(cause) => {
+            unforeseen(&cause.to_string().replace("panicked with message", "stopped at"))
+        }
         _ => {
             let text = error.message();
             let noise = [
@@ -54,6 +58,10 @@ pub fn message(error: &DataFusionError) -> String {
             text[start..end].trim().into()
         }
     }
+}
+
+fn unforeseen(cause: &str) -> String {
+    format!("the query could not be run ({cause}); if none of its files is damaged, please report this")
 }
 
 /// DataFusion suggests its nearest function however far off that is, and never an alias.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::binary::{binary_numeric_coercion, type_union_resolution};
 
+use itertools::Itertools;
+
 use super::shard::Shard;
 use super::text::{Evidence, TextType};
 use crate::functions::plain_type;
@@ -73,8 +75,7 @@ pub fn match_columns(shards: &[Arc<Shard>]) -> (Vec<Group>, Vec<Column>) {
     let (mut spellings, mut places) = (Vec::new(), HashMap::new());
     for Group { shards, origins } in &mut groups {
         let stored = shards[0].names();
-        let mut alike = HashMap::new();
-        stored.iter().for_each(|name| *alike.entry(fold_case(name)).or_insert(0) += 1);
+        let alike = stored.iter().map(|name| fold_case(name)).counts();
         let stored = stored.into_iter().enumerate().map(|(i, name)| (name, Origin::Stored(i)));
         // Of folders with the same key the innermost counts, and a stored column before either.
         let keys: Vec<_> =

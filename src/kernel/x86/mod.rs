@@ -1,7 +1,7 @@
 //! AVX-512 and AVX2 code: the only `unsafe` in the crate.
 //!
 //! Sorting is most of the time of a rank function, and these kernels are several times as fast as
-//! the standard sort (`cargo bench --bench sort`), against which `sort.rs` tests each of them.
+//! the standard sort (`benches/run sort`), against which `sort.rs` tests each of them.
 //! Nothing here is reachable until the processor has reported the instructions that it uses.
 
 // Everything must inline into the entry points, which alone are compiled for the wider vectors.

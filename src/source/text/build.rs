@@ -35,9 +35,9 @@ pub fn column<'a>(
         TextType::Time | TextType::ZonedTime => numbers::<TimestampMicrosecondType>(cells, text_type, time),
         TextType::Text => {
             let mut texts = StringViewBuilder::with_capacity(cells.len());
-            cells.for_each(|(cell, notation)| {
-                texts.append_option((!cell.is_empty() || notation == Notation::Text).then_some(cell))
-            });
+            for (cell, notation) in cells {
+                texts.append_option((!cell.is_empty() || notation == Notation::Text).then_some(cell));
+            }
             Ok(Arc::new(texts.finish()))
         }
     }

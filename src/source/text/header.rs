@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use csv_nose::{Quote, Sniffer};
 use datafusion::common::Result;
+use itertools::Itertools;
 
 use super::blocks::last_line_end;
 use super::csv::{Csv, Dialect};
@@ -34,8 +35,7 @@ pub fn detect(head: &Block, options: &ReadOptions) -> Result<(Csv, Vec<String>)>
     let text = head.text()?;
     let dialect = sniff(head, options)?;
     let rows = first_rows(head, text, dialect)?;
-    let mut widths = HashMap::new();
-    rows.iter().for_each(|row| *widths.entry(row.cells.len()).or_insert(0) += 1);
+    let widths = rows.iter().map(|row| row.cells.len()).counts();
     let Some((_, width)) = widths.into_iter().map(|(width, rows)| (rows, width)).max() else {
         return Err(file_error(&head.file, "the file is empty but for blank lines; write it again, or remove it"));
     };

@@ -1,0 +1,211 @@
+//! The command line.
+
+use std::path::{Path, PathBuf};
+
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint, value_parser};
+use encoding_rs::Encoding;
+use rocql::{InputFormat, ReadOptions};
+
+use crate::failure::{Failure, Result};
+use crate::output::{Destination, Format, Style};
+
+const EXAMPLES: &str = "\
+Examples:
+  rocql --demo -c \"SELECT segment, auc(y, p), ks(y, p) FROM preds GROUP BY segment\"
+  rocql preds.parquet
+  rocql -c \"SELECT segment, roc_curve(y, p) FROM 'preds.csv' GROUP BY segment\" -o roc.svg
+  rocql report preds.parquet --label y --score p --by segment -o report.html
+
+With no -c or -f, statements come from the terminal or from standard input. \\h lists the metrics.";
+
+/// Exact classification metrics as SQL aggregates, over Parquet and CSV.
+#[derive(Parser)]
+#[command(name = "rocql", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Files, folders or globs; each becomes a table named after it
+    #[arg(value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    files: Vec<PathBuf>,
+    /// Name a table; the path - is standard input
+    #[arg(short, long = "table", value_name = "NAME=PATH", value_parser = parse_table)]
+    tables: Vec<Table>,
+    /// Run SQL
+    #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    sql: Vec<String>,
+    /// Run the SQL in a file
+    #[arg(short = 'f', long = "file", value_name = "SCRIPT")]
+    scripts: Vec<PathBuf>,
+    /// How to show results [default: table]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Save the result, in the format of the extension: also .parquet, .svg and .png
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// Write CSV text as it is, even where a spreadsheet would run it as a formula
+    #[arg(long)]
+    raw_text: bool,
+    #[command(flatten)]
+    pub session: SessionArguments,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a validation report, as one self-contained HTML page
+    Report(Box<ReportArguments>),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct ReportArguments {
+    /// A file, folder or glob of predictions
+    #[arg(required_unless_present = "demo", conflicts_with = "demo", value_hint = ValueHint::AnyPath)]
+    pub file: Option<PathBuf>,
+    /// The label: a column, or an expression such as "status = 'bad'"
+    #[arg(long, value_name = "COLUMN", required_unless_present = "demo")]
+    pub label: Option<String>,
+    /// A model's score; the others are tested against the first
+    #[arg(long = "score", value_name = "COLUMN", required_unless_present = "demo", num_args = 1..)]
+    pub scores: Vec<String>,
+    /// The segment
+    #[arg(long, value_name = "COLUMN")]
+    pub by: Option<String>,
+    /// Each row's weight
+    #[arg(long, value_name = "COLUMN")]
+    pub weight: Option<String>,
+    /// The threshold of the confusion matrix [default: where KS is reached]
+    #[arg(long, allow_negative_numbers = true)]
+    pub cutoff: Option<f64>,
+    /// Where to write the page
+    #[arg(short, long, value_name = "PATH")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub session: SessionArguments,
+}
+
+#[derive(Args)]
+#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
+pub struct SessionArguments {
+    /// Add a synthetic table named preds
+    #[arg(long)]
+    pub demo: bool,
+    /// [default: all cores]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Resources")]
+    pub threads: Option<u16>,
+    /// Spill to disk beyond this, such as 512M or 4G [default: 75% of the memory]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Resources")]
+    pub memory_limit: Option<usize>,
+    /// Where to spill [default: the system's temp folder]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Resources")]
+    pub temp_dir: Option<PathBuf>,
+    /// parquet, csv, jsonl or arrow, whatever a file's name says
+    #[arg(long, value_name = "FORMAT", help_heading = "Reading files")]
+    input_format: Option<InputFormat>,
+    /// The separator of CSV files: a character, tab or space
+    #[arg(long, value_name = "CHAR", value_parser = rocql::parse_separator, help_heading = "Reading files")]
+    separator: Option<u8>,
+    /// The first row of a CSV file names its columns
+    #[arg(long, help_heading = "Reading files")]
+    header: bool,
+    /// The first row of a CSV file is data; the columns are column1, column2 and so on
+    #[arg(long, conflicts_with = "header", help_heading = "Reading files")]
+    no_header: bool,
+    /// The encoding of text files, such as windows-1252 or gbk
+    #[arg(long, value_name = "NAME", value_parser = rocql::parse_encoding, help_heading = "Reading files")]
+    encoding: Option<&'static Encoding>,
+    /// Fill a column with NULL in the files that lack it
+    #[arg(long, help_heading = "Reading files")]
+    allow_missing_columns: bool,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+impl Table {
+    pub fn named_after(path: &Path) -> Self {
+        Self { name: if is_stdin(path) { "stdin".into() } else { rocql::table_name(path) }, path: path.into() }
+    }
+}
+
+pub enum Work {
+    Sql(String),
+    Script(PathBuf),
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == "-"
+}
+
+impl Arguments {
+    /// The arguments, and each -c and -f in the order given. Exits on wrong usage.
+    pub fn read() -> (Self, Vec<Work>) {
+        let matches: ArgMatches = Self::command().get_matches();
+        let arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let places = |id| matches.indices_of(id).into_iter().flatten();
+        let sql = places("sql").zip(arguments.sql.iter().cloned().map(Work::Sql));
+        let mut work: Vec<_> =
+            sql.chain(places("scripts").zip(arguments.scripts.iter().cloned().map(Work::Script))).collect();
+        work.sort_by_key(|&(place, _)| place);
+        (arguments, work.into_iter().map(|(_, work)| work).collect())
+    }
+
+    pub fn tables(&self, work: &[Work]) -> Result<Vec<Table>> {
+        let tables: Vec<_> =
+            self.files.iter().map(|path| Table::named_after(path)).chain(self.tables.iter().cloned()).collect();
+        let mut names = std::collections::HashSet::new();
+        names.extend(self.session.demo.then(|| "preds".to_owned()));
+        if let Some(Table { name, .. }) = tables.iter().find(|table| !names.insert(table.name.to_lowercase())) {
+            let advice = "name one with -t NAME=PATH, or read them as one with a quoted glob";
+            return Err(Failure::Usage(format!("two tables would be named {name}; {advice}")));
+        }
+        let scripts = work.iter().filter(|work| matches!(work, Work::Script(path) if is_stdin(path))).count();
+        if tables.iter().filter(|table| is_stdin(&table.path)).count() + scripts + usize::from(work.is_empty()) > 1 {
+            return Err(Failure::Usage(
+                "standard input can hold one table or the SQL; give the SQL with -c or -f".into(),
+            ));
+        }
+        Ok(tables)
+    }
+
+    pub fn output(&self) -> Result<(Style, Destination)> {
+        let style = Style { raw_text: self.raw_text, ..Style::default() };
+        let Some(path) = &self.output else {
+            return Ok((Style { format: self.format.unwrap_or(Format::Table), ..style }, Destination::Stdout));
+        };
+        Ok((
+            Style { format: Format::for_file(path, self.format).map_err(Failure::Usage)?, ..style },
+            Destination::file(path)?,
+        ))
+    }
+}
+
+impl SessionArguments {
+    pub fn read_options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.format = self.input_format;
+        options.separator = self.separator;
+        options.header = (self.header || self.no_header).then_some(self.header);
+        options.encoding = self.encoding;
+        options.allow_missing_columns = self.allow_missing_columns;
+        options
+    }
+}
+
+fn parse_table(text: &str) -> std::result::Result<Table, &'static str> {
+    let named = text.split_once('=').filter(|(name, path)| !name.is_empty() && !path.is_empty());
+    named
+        .map(|(name, path)| Table { name: name.into(), path: path.into() })
+        .ok_or("write it as preds=data/preds.parquet")
+}
+
+/// A bare K, M or G is a power of 1,024, as for Docker and the JVM.
+fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
+    let binary = if text.ends_with(['k', 'K', 'm', 'M', 'g', 'G', 't', 'T']) { "iB" } else { "" };
+    let bytes =
+        format!("{text}{binary}").parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.0).ok());
+    bytes.filter(|&bytes| bytes >= 1 << 20).ok_or("write a size of at least 1M, such as 512M or 4G")
+}

@@ -1,0 +1,173 @@
+//! The session with its threads: runs one job at a time, shows its progress, and stops it on Ctrl-C.
+
+use std::io::{self, IsTerminal};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use rocql::Session;
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Notify;
+
+use crate::arguments::{SessionArguments, Table, is_stdin};
+use crate::failure::{Failure, Result};
+
+const TICK: Duration = Duration::from_millis(100);
+const QUIET_TIME: Duration = Duration::from_millis(500);
+/// How long a stopped job may take to let go of its files.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub struct Engine {
+    pub session: Session,
+    pub progress: Progress,
+    signals: Arc<Signals>,
+    // Last, so that the session is dropped before it.
+    runtime: Workers,
+}
+
+struct Workers(Option<Runtime>);
+
+impl Drop for Workers {
+    /// A thread that waits on a silent pipe must not keep the process alive.
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|runtime| runtime.shutdown_timeout(GRACE));
+    }
+}
+
+/// What the watching thread tells the main one. The workers may all be too busy to.
+#[derive(Default)]
+struct Signals {
+    wake: Notify,
+    interrupted: AtomicBool,
+    /// Whether Ctrl-C stops only the query, and not the process.
+    interactive: AtomicBool,
+}
+
+impl Engine {
+    pub fn start(arguments: &SessionArguments) -> Result<Self> {
+        let threads =
+            arguments.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
+        let mut session = Session::builder().threads(threads).read_options(arguments.read_options());
+        if let Some(bytes) = arguments.memory_limit {
+            session = session.memory_limit(bytes);
+        }
+        if let Some(folder) = &arguments.temp_dir {
+            session = session.temp_dir(folder);
+        }
+        if arguments.threads.is_some() {
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().map_err(io::Error::other)?;
+        }
+        let signals = Arc::<Signals>::default();
+        watch(Arc::clone(&signals))?;
+        let runtime = Workers(Some(Builder::new_multi_thread().worker_threads(threads).enable_time().build()?));
+        Ok(Self { session: session.build()?, progress: Progress::default(), signals, runtime })
+    }
+
+    pub fn load(&self, tables: &[Table], demo: bool) -> Result<()> {
+        if demo {
+            self.session.context().register_batch("preds", rocql::demo_table())?;
+        }
+        self.run(async {
+            for Table { name, path } in tables {
+                if is_stdin(path) {
+                    self.session.register_reader(name, "standard input", io::stdin()).await?;
+                } else {
+                    self.session.register_path(name, path).await?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    pub fn set_interactive(&self) {
+        self.signals.interactive.store(true, Ordering::SeqCst);
+    }
+
+    /// Runs `job` to its end, or until Ctrl-C.
+    pub fn run<T>(&self, job: impl Future<Output = Result<T>>) -> Result<T> {
+        let Signals { wake, interrupted, interactive } = &*self.signals;
+        let started = Instant::now();
+        let watched = async {
+            let mut job = pin!(job);
+            let mut finished = None;
+            // Ctrl-C also ends whatever feeds a pipe, so a job that finishes just then saw only a part.
+            while !interrupted.load(Ordering::SeqCst) {
+                if let Some(outcome) = finished {
+                    return outcome;
+                }
+                tokio::select! {
+                    biased;
+                    () = wake.notified() => self.progress.show(started.elapsed(), self.session.rows_read()),
+                    outcome = &mut job => finished = Some(outcome),
+                }
+            }
+            Err(Failure::Interrupted)
+        };
+        let outcome = self.runtime.0.as_ref().map_or(Err(Failure::Interrupted), |runtime| runtime.block_on(watched));
+        self.progress.hide();
+        if interactive.load(Ordering::SeqCst) {
+            interrupted.store(false, Ordering::SeqCst);
+        }
+        outcome
+    }
+}
+
+/// Starts the thread that turns signals and the passing of time into wake-ups.
+fn watch(signals: Arc<Signals>) -> io::Result<()> {
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let stop_signal = async || {
+        #[cfg(unix)]
+        if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+            return tokio::select! { _ = terminate.recv() => true, _ = tokio::signal::ctrl_c() => false };
+        }
+        tokio::signal::ctrl_c().await.is_err()
+    };
+    let ticker = Arc::clone(&signals);
+    runtime.spawn(async move {
+        loop {
+            tokio::time::sleep(TICK).await;
+            ticker.wake.notify_one();
+        }
+    });
+    std::thread::Builder::new().spawn(move || {
+        runtime.block_on(async {
+            loop {
+                let terminate = stop_signal().await;
+                signals.interrupted.store(true, Ordering::SeqCst);
+                signals.wake.notify_one();
+                if terminate || !signals.interactive.load(Ordering::SeqCst) {
+                    // The main thread tidies up and exits first, unless a pipe holds it.
+                    tokio::time::sleep(2 * GRACE).await;
+                    std::process::exit(Failure::INTERRUPTED.into());
+                }
+            }
+        });
+    })?;
+    Ok(())
+}
+
+/// A spinner on standard error, once a job has taken a while.
+#[derive(Default)]
+pub struct Progress {
+    bar: std::cell::RefCell<Option<ProgressBar>>,
+}
+
+impl Progress {
+    fn show(&self, elapsed: Duration, rows: usize) {
+        if elapsed < QUIET_TIME || !io::stderr().is_terminal() {
+            return;
+        }
+        let new = || ProgressBar::new_spinner().with_style(ProgressStyle::default_spinner());
+        let message = format!("{:.1} s, {} rows read (Ctrl-C stops)", elapsed.as_secs_f64(), HumanCount(rows as u64));
+        let mut bar = self.bar.borrow_mut();
+        bar.get_or_insert_with(new).set_message(message);
+        bar.iter().for_each(ProgressBar::tick);
+    }
+
+    /// Must come before anything is printed.
+    pub fn hide(&self) {
+        self.bar.take().iter().for_each(ProgressBar::finish_and_clear);
+    }
+}

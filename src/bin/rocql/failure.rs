@@ -1,0 +1,80 @@
+//! How the shell fails, and with which exit code.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::process::ExitCode;
+
+use rocql::datafusion::arrow::error::ArrowError;
+use rocql::datafusion::error::DataFusionError;
+use rocql::datafusion::parquet::errors::ParquetError;
+
+use crate::output::{Colours, harmless};
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Debug)]
+pub enum Failure {
+    Error(String),
+    Usage(String),
+    Interrupted,
+    /// Whoever reads the output has had enough.
+    ClosedPipe,
+}
+
+impl Failure {
+    pub const INTERRUPTED: u8 = 130;
+
+    pub fn at(path: &Path, fault: impl Display) -> Self {
+        Self::Error(format!("{}: {fault}", path.display()))
+    }
+
+    pub fn report(&self) -> ExitCode {
+        let (code, message) = match self {
+            Self::Error(message) => (1, message.as_str()),
+            Self::Usage(message) => (2, message.as_str()),
+            Self::Interrupted => (Self::INTERRUPTED, "interrupted"),
+            Self::ClosedPipe => return ExitCode::SUCCESS,
+        };
+        note(format_args!("{} {}", Colours::of(&io::stderr()).error("error:"), harmless(message, &['\n'])));
+        code.into()
+    }
+}
+
+/// Writes a line to standard error, if anyone is there.
+pub fn note(line: impl Display) {
+    _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Turns a panic in `work` into a failure.
+pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Failure::Error(rocql::message(&DataFusionError::Internal(cause.unwrap_or_default().into()))))
+    })
+}
+
+impl From<DataFusionError> for Failure {
+    fn from(error: DataFusionError) -> Self {
+        Self::Error(rocql::message(&error))
+    }
+}
+
+impl From<ArrowError> for Failure {
+    fn from(error: ArrowError) -> Self {
+        DataFusionError::from(error).into()
+    }
+}
+
+impl From<ParquetError> for Failure {
+    fn from(error: ParquetError) -> Self {
+        Self::Error(error.to_string())
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe { Self::ClosedPipe } else { Self::Error(error.to_string()) }
+    }
+}

@@ -1,0 +1,67 @@
+//! The `rocql` shell.
+
+mod arguments;
+mod command;
+mod engine;
+mod failure;
+mod help;
+mod output;
+mod repl;
+mod report;
+mod script;
+mod shell;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+
+use self::arguments::{Arguments, Command, Work};
+use self::engine::Engine;
+use self::failure::Result;
+use self::output::Destination;
+use self::shell::Shell;
+
+// Large allocations come and go on every thread, which the system allocator pays for in page faults.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    // A library may panic on a damaged file; that is reported like any other failure.
+    std::panic::set_hook(Box::new(|_| {}));
+    let (arguments, work) = Arguments::read();
+    match failure::catch(|| run(arguments, &work)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+fn run(arguments: Arguments, work: &[Work]) -> Result<()> {
+    match arguments.command {
+        Some(Command::Report(report)) => return report::write(&report),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "rocql", &mut script);
+            return Destination::Stdout.write(&script);
+        }
+        None => {}
+    }
+    let tables = arguments.tables(work)?;
+    let (style, destination) = arguments.output()?;
+    let engine = Engine::start(&arguments.session)?;
+    engine.load(&tables, arguments.session.demo)?;
+    let mut shell = Shell::new(engine, style, destination);
+
+    if work.is_empty() && io::stdin().is_terminal() {
+        repl::run(&mut shell)?;
+    } else if work.is_empty() {
+        shell.run_script_file("-".as_ref())?;
+    }
+    for work in work {
+        match work {
+            Work::Sql(sql) => shell.run_script(sql.as_bytes())?,
+            Work::Script(path) => shell.run_script_file(path)?,
+        }
+    }
+    shell.finish()
+}

@@ -1,0 +1,88 @@
+//! JSON and JSON Lines: nested, with explicit nulls.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use rocql::datafusion::arrow::array::{Array, AsArray, Float64Array, RecordBatch};
+use rocql::datafusion::arrow::compute::cast;
+use rocql::datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type, Schema};
+use rocql::datafusion::arrow::error::ArrowError;
+use rocql::datafusion::arrow::json::writer::{
+    self, EncoderFactory, EncoderOptions, JsonArray, JsonFormat, LineDelimited, NullableEncoder,
+};
+use rocql::datafusion::arrow::json::{Writer, WriterBuilder};
+
+use super::{Encoder, Screen};
+use crate::failure::{Failure, Result};
+
+pub fn encoder(as_array: bool, screen: Screen) -> Box<dyn Encoder> {
+    let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
+    if as_array {
+        Box::new(Json { writer: builder.build::<_, JsonArray>(Vec::new()), end: b"\n", screen })
+    } else {
+        Box::new(Json { writer: builder.build::<_, LineDelimited>(Vec::new()), end: b"", screen })
+    }
+}
+
+/// A join can give two columns one name, and a format with keys would keep only one of them.
+pub fn check_unique(schema: &Schema) -> Result<()> {
+    let mut names = HashSet::new();
+    match schema.fields().iter().find(|field| !names.insert(field.name())) {
+        Some(field) => Err(Failure::Error(format!("two columns are named {}; rename one with AS", field.name()))),
+        None => Ok(()),
+    }
+}
+
+struct Json<F: JsonFormat> {
+    writer: Writer<Vec<u8>, F>,
+    end: &'static [u8],
+    screen: Screen,
+}
+
+impl<F: JsonFormat> Encoder for Json<F> {
+    fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
+        self.writer.write(piece)?;
+        self.screen.emit(&std::mem::take(self.writer.get_mut()), out);
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        self.writer.finish()?;
+        self.screen.emit(&[self.writer.get_ref(), self.end].concat(), out);
+        Ok(())
+    }
+}
+
+/// Arrow writes an infinite threshold as null, which would pass for the origin of a curve.
+#[derive(Debug)]
+struct NonFinite;
+
+impl EncoderFactory for NonFinite {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> std::result::Result<Option<NullableEncoder<'a>>, ArrowError> {
+        if !array.data_type().is_floating() {
+            return Ok(None);
+        }
+        let reals = cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().clone();
+        let all_finite = reals.iter().flatten().all(f64::is_finite);
+        Ok((!all_finite).then(|| NullableEncoder::new(Box::new(Reals(reals)), array.nulls().cloned())))
+    }
+}
+
+struct Reals(Float64Array);
+
+impl writer::Encoder for Reals {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let text = match self.0.value(row) {
+            f64::INFINITY => "1e999".into(),
+            f64::NEG_INFINITY => "-1e999".into(),
+            real if real.is_nan() => "\"NaN\"".into(),
+            real => format!("{real:?}"),
+        };
+        out.extend_from_slice(text.as_bytes());
+    }
+}

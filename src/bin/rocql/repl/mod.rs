@@ -1,0 +1,105 @@
+//! The interactive prompt.
+
+mod complete;
+mod highlight;
+
+use std::borrow::Cow;
+use std::io;
+use std::path::PathBuf;
+
+use rustyline::completion::{Completer, Pair};
+use rustyline::error::ReadlineError;
+use rustyline::highlight::{CmdKind, Highlighter};
+use rustyline::hint::Hinter;
+use rustyline::history::DefaultHistory;
+use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::{Behavior, CompletionType, Config, Context, Editor};
+
+use self::complete::Words;
+use crate::failure::{self, Failure, Result};
+use crate::help;
+use crate::output::Colours;
+use crate::script::Script;
+use crate::shell::Shell;
+
+const HISTORY_ENTRIES: usize = 5000;
+
+pub fn run(shell: &mut Shell) -> Result<()> {
+    let unusable = |error: ReadlineError| Failure::Error(format!("cannot use the terminal: {error}"));
+    // The prompt goes to the terminal even when the results are piped elsewhere.
+    let config = Config::builder().behavior(Behavior::PreferTerm).completion_type(CompletionType::List);
+    let config = config.max_history_size(HISTORY_ENTRIES).map_err(unusable)?.history_ignore_space(true).build();
+    let mut editor = Editor::<Helper, DefaultHistory>::with_config(config).map_err(unusable)?;
+    // History is a comfort: a read-only home folder is no reason to stop.
+    let history = history_file().inspect(|path| _ = editor.load_history(path));
+    shell.engine.set_interactive();
+    failure::note(help::greeting(&shell.engine)?);
+
+    while !shell.has_quit {
+        editor.set_helper(Some(Helper { words: Words::of(&shell.engine), colours: Colours::of(&io::stderr()) }));
+        let text = match editor.readline("rocql> ") {
+            Ok(text) if is_goodbye(&text) => break,
+            Ok(text) => text,
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => break,
+            Err(error) => return Err(unusable(error)),
+        };
+        if editor.add_history_entry(&text).is_ok_and(|added| added)
+            && let Some(path) = &history
+        {
+            _ = editor.append_history(path);
+        }
+        match failure::catch(|| Script::split(&text).0.iter().try_for_each(|item| shell.run(item))) {
+            Err(Failure::ClosedPipe) => return Err(Failure::ClosedPipe),
+            Err(failure) => _ = failure.report(),
+            Ok(()) => {}
+        }
+    }
+    Ok(())
+}
+
+fn is_goodbye(text: &str) -> bool {
+    matches!(text.trim().trim_end_matches(';'), "exit" | "quit")
+}
+
+fn history_file() -> Option<PathBuf> {
+    let folder = dirs::data_dir()?.join("rocql");
+    std::fs::create_dir_all(&folder).ok()?;
+    Some(folder.join("history"))
+}
+
+struct Helper {
+    words: Words,
+    colours: Colours,
+}
+
+impl rustyline::Helper for Helper {}
+
+impl Hinter for Helper {
+    type Hint = String;
+}
+
+impl Completer for Helper {
+    type Candidate = Pair;
+
+    fn complete(&self, text: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
+        self.words.complete(text, cursor)
+    }
+}
+
+impl Highlighter for Helper {
+    fn highlight<'a>(&self, text: &'a str, _: usize) -> Cow<'a, str> {
+        highlight::highlight(text, self.colours).into()
+    }
+
+    fn highlight_char(&self, _: &str, _: usize, kind: CmdKind) -> bool {
+        self.colours.are_on() && kind != CmdKind::MoveCursor
+    }
+}
+
+impl Validator for Helper {
+    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
+        let complete = Script::split(context.input()).1 || is_goodbye(context.input());
+        Ok(if complete { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+    }
+}

@@ -1,0 +1,111 @@
+//! The report's HTML. All text enters through [`escape`].
+
+use std::fmt::Write;
+
+use itertools::Itertools;
+use rocql::datafusion::arrow::array::RecordBatch;
+
+use crate::failure::Result;
+use crate::output::plot::{Panel, svg};
+use crate::output::{Cells, harmless};
+
+const DIGITS: usize = 4;
+const MAX_ROWS: usize = 1000;
+
+#[derive(Default)]
+pub struct Page {
+    findings: Vec<String>,
+    body: String,
+}
+
+pub fn escape(text: &str) -> String {
+    harmless(text, &['\n']).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+impl Page {
+    /// Something that a reviewer should not miss. It goes at the top.
+    pub fn finding(&mut self, text: &str) {
+        self.findings.push(format!("<li>{}</li>", escape(text)));
+    }
+
+    fn element(&mut self, tag: &str, text: &str) {
+        _ = writeln!(self.body, "<{tag}>{}</{tag}>", escape(text));
+    }
+
+    pub fn heading(&mut self, text: &str) {
+        self.element("h2", text);
+    }
+
+    pub fn subheading(&mut self, text: &str) {
+        self.element("h3", text);
+    }
+
+    pub fn paragraph(&mut self, text: &str) {
+        self.element("p", text);
+    }
+
+    /// A flat table. Its `remarks`, if any, are one for each row.
+    pub fn table(&mut self, table: &RecordBatch, remarks: &[String]) -> Result<()> {
+        let shown = table.slice(0, table.num_rows().min(MAX_ROWS));
+        let Cells { mut names, mut numeric, mut rows } = Cells::of(shown.schema_ref(), [&shown], Some(DIGITS))?;
+        if remarks.iter().any(|remark| !remark.is_empty()) {
+            names.insert(1, "remark".into());
+            numeric.insert(1, false);
+            rows.iter_mut().zip(remarks).for_each(|(row, remark)| row.insert(1, Some(remark.clone())));
+        }
+        let cell = |tag: &str, column: usize, text: &str| {
+            format!("<{tag}{}>{}</{tag}>", if numeric[column] { " class=n" } else { "" }, escape(text))
+        };
+        let header = names.iter().enumerate().map(|(column, name)| cell("th", column, name)).join("");
+        _ = writeln!(self.body, "<div class=table tabindex=0><table>\n<thead><tr>{header}</tr></thead><tbody>");
+        for (i, row) in rows.iter().enumerate() {
+            let null = |column: usize| if numeric[column] { "–" } else { "NULL" };
+            let cells = row
+                .iter()
+                .enumerate()
+                .map(|(column, text)| cell("td", column, text.as_deref().unwrap_or(null(column))));
+            let is_flagged = remarks.get(i).is_some_and(|remark| !remark.is_empty());
+            _ = writeln!(self.body, "<tr{}>{}</tr>", if is_flagged { " class=flagged" } else { "" }, cells.format(""));
+        }
+        self.body.push_str("</tbody></table></div>\n");
+        if shown.num_rows() < table.num_rows() {
+            self.paragraph(&format!(
+                "The first {MAX_ROWS} of {} rows are shown; the SQL gives them all.",
+                table.num_rows()
+            ));
+        }
+        Ok(())
+    }
+
+    /// Each panel is a picture of its own, so that they stack on a narrow screen.
+    pub fn panels(&mut self, panels: &[Panel]) -> Result<()> {
+        let pictures = panels.chunks(1).map(|panel| svg(panel, None)).collect::<Result<String>>()?;
+        _ = writeln!(self.body, "<div class=plots>{pictures}</div>");
+        Ok(())
+    }
+
+    pub fn sql(&mut self, queries: &[String]) {
+        _ = writeln!(
+            self.body,
+            "<details><summary>SQL</summary><pre>{};</pre></details>",
+            escape(&queries.join(";\n\n"))
+        );
+    }
+
+    pub fn finish(self, source: &str) -> String {
+        let findings = if self.findings.is_empty() {
+            String::new()
+        } else {
+            format!("<aside><h2>To look into</h2><ul>{}</ul></aside>", self.findings.concat())
+        };
+        let (source, body, version) = (escape(source), self.body, env!("CARGO_PKG_VERSION"));
+        format!(
+            include_str!("page.html"),
+            style = include_str!("page.css"),
+            source = source,
+            findings = findings,
+            body = body,
+            version = version
+        )
+    }
+}
