@@ -66,6 +66,7 @@ pub struct ClassOrder {
 
 impl ClassOrder {
     pub fn new(values: ArrayRef) -> Result<Self> {
+        let values = cast(&values, &shown_type(values.data_type()))?;
         Ok(Self { ranks: rank(&values, None)?, values })
     }
 
@@ -244,7 +245,7 @@ impl<'a> ClassAnswers<'a> {
             }
             ClassFormula::Confusion => {
                 let fields = confusion_fields(values.data_type(), weighted);
-                let classes = cast(&take(values, &classes, None)?, &shown_type(values.data_type()))?;
+                let classes = take(values, &classes, None)?;
                 let row_lengths: Vec<_> =
                     self.lengths.iter().flat_map(|&size| std::iter::repeat_n(size, size)).collect();
                 let rows = lists(numbers(self.matrices, &count_type(weighted)), &row_lengths)?;

@@ -86,28 +86,24 @@ impl Interner {
             return self.table.intern(columns, numbers);
         }
         downcast_integer_array!(
-            column => self.integers.encode(column.values().iter().map(|&value| value.as_usize() as u64), &mut self.codes),
+            column => self.integers.encode(column.values(), |value| value.as_usize() as u64, &mut self.codes),
             _ => return self.table.intern(columns, numbers),
         );
         self.integer_memo.resolve(&self.codes, self.integers.keys().len(), columns, &mut self.table, numbers)
     }
 
     fn intern_tuples(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
-        let mut prefixes = vec![0_u32; columns[0].len()];
-        let mut distinct = 0;
+        let (mut keys, mut distinct) = (vec![0_u64; columns[0].len()], 0);
         for (i, (column, (interner, pairs))) in columns.chunks(1).zip(&mut self.columns).enumerate() {
             interner.intern(column, numbers)?;
-            if i == 0 {
-                prefixes.iter_mut().zip(&*numbers).for_each(|(prefix, &number)| *prefix = number as u32);
-            } else {
-                let keys =
-                    prefixes.iter().zip(&*numbers).map(|(&prefix, &number)| u64::from(prefix) << 32 | number as u64);
-                pairs.encode(keys, &mut self.codes);
-                std::mem::swap(&mut prefixes, &mut self.codes);
+            keys.iter_mut().zip(&*numbers).for_each(|(key, &number)| *key = *key << 32 | number as u64);
+            if i > 0 {
+                pairs.encode(&keys, |&key| key, &mut self.codes);
+                keys.iter_mut().zip(&self.codes).for_each(|(key, &code)| *key = code.into());
                 distinct = pairs.keys().len();
             }
         }
-        self.integer_memo.resolve(&prefixes, distinct, columns, &mut self.table, numbers)
+        self.integer_memo.resolve(&self.codes, distinct, columns, &mut self.table, numbers)
     }
 
     /// The distinct values, by number.
@@ -156,7 +152,7 @@ impl Memo {
         table: &mut Table,
         numbers: &mut Vec<usize>,
     ) -> Result<()> {
-        self.0.resize(limit, UNSEEN);
+        self.0.resize(limit.next_power_of_two(), UNSEEN);
         numbers.resize(codes.len(), 0);
         if self.look_up(codes, numbers) {
             return Ok(());
@@ -178,9 +174,11 @@ impl Memo {
 
     /// Whether every code was known.
     fn look_up(&self, codes: &[u32], numbers: &mut [usize]) -> bool {
-        let (memo, mut all) = (&self.0[..], 0);
+        // Its length is a power of two, so that a mask takes the place of a bounds check.
+        let Some(last) = self.0.len().checked_sub(1) else { return false };
+        let (memo, mut all) = (&self.0[..=last], 0);
         for (number, &code) in numbers.iter_mut().zip(codes) {
-            let known = memo[code as usize];
+            let known = memo[code as usize & last];
             *number = known as usize;
             all |= known;
         }

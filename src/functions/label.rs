@@ -131,18 +131,18 @@ impl Labels {
     /// The codes of the first column.
     pub fn read(&mut self, call: &Call, rows: &CleanRows) -> Result<&[u8]> {
         binary(call, 0, &rows.columns[0], &mut self.codes)?;
-        if *rows.columns[0].data_type() != DataType::Boolean {
-            self.seen.resize(rows.group_count, [false; 4]);
-            if let [seen] = &mut self.seen[..] {
-                for code in [ZERO, MINUS_ONE] {
-                    seen[usize::from(code)] |= memchr::memchr(code, &self.codes).is_some();
-                }
-            } else {
-                let seen = &mut self.seen[..];
-                rows.groups
-                    .iter()
-                    .zip(&self.codes)
-                    .for_each(|(&group, &code)| seen[group][usize::from(code & 3)] = true);
+        if *rows.columns[0].data_type() == DataType::Boolean {
+            return Ok(&self.codes);
+        }
+        self.seen.resize(rows.group_count, [false; 4]);
+        // Soon every group has had the one negative value that the rows have, and they bring no news.
+        let is_news = |code: u8| {
+            memchr::memchr(code, &self.codes).is_some()
+                && (self.seen.len() > self.codes.len() || !self.seen.iter().all(|seen| seen[usize::from(code)]))
+        };
+        if is_news(ZERO) || is_news(MINUS_ONE) {
+            for (&group, &code) in rows.groups.iter().zip(&self.codes) {
+                self.seen[group][usize::from(code & 3)] = true;
             }
         }
         Ok(&self.codes)

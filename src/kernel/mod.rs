@@ -16,3 +16,16 @@ pub use x86::vectorised;
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
+
+/// Visits `items`, reading eight before visiting any. A loop that writes to computed places is
+/// nearly twice as fast this way where the processor may not read ahead of such writes, as in most
+/// virtual machines.
+#[inline(always)]
+pub fn in_eights<T: Copy>(mut items: impl ExactSizeIterator<Item = T>, mut visit: impl FnMut(T)) {
+    while items.len() >= 8 {
+        let eight: [_; 8] = std::array::from_fn(|_| items.next());
+        eight.into_iter().flatten().for_each(&mut visit);
+    }
+    items.for_each(visit);
+}
+pub fn tune(n: &str, d: usize) -> usize { std::env::var(n).map_or(d, |v| v.parse().unwrap()) }

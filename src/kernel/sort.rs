@@ -4,8 +4,6 @@ use std::io;
 use std::ops::Add;
 use std::sync::LazyLock;
 
-use rayon::prelude::*;
-
 use super::Cancel;
 
 /// Shorter slices are not worth handing to another thread.
@@ -60,7 +58,7 @@ sortable!(u64, kernels_64);
 impl<K: Sortable> Kernel<K> {
     const PORTABLE: Self = Self {
         name: "portable",
-        partition: partition_without_branches,
+        partition: |keys, pivot| partition_without_branches(keys, |&key| key < pivot),
         sort_short: <[K]>::sort_unstable,
         short_len: PARALLEL_LEN,
     };
@@ -124,58 +122,65 @@ impl<K: Sortable> Kernel<K> {
     }
 }
 
-fn partition_without_branches<K: Sortable>(keys: &mut [K], pivot: K) -> usize {
+/// Moves the items that are `below` to the front, and counts them.
+fn partition_without_branches<T>(items: &mut [T], is_below: impl Fn(&T) -> bool) -> usize {
     let mut below = 0;
-    for i in 0..keys.len() {
-        let is_below = keys[i] < pivot;
-        keys.swap(below, i);
-        below += usize::from(is_below);
+    for i in 0..items.len() {
+        let moves = is_below(&items[i]);
+        items.swap(below, i);
+        below += usize::from(moves);
     }
     below
 }
 
 /// Sorts items that are too wide for a vector lane.
 ///
-/// Each item is stood in for by the leading bits of its key and its index, in one `u64`.
-/// Only items whose leading bits tie are then compared in full.
-///
 /// # Errors
 /// If cancelled, which leaves the items in no particular order.
-pub fn sort_by_wide_key<T: Copy + Send + Sync>(
-    items: &mut Vec<T>,
-    key: impl Fn(&T) -> u128 + Sync,
-    cancel: &Cancel,
-) -> io::Result<()> {
+pub fn sort_by_wide_key<T: Copy + Send>(items: &mut [T], key: &(impl Fn(&T) -> u128 + Sync), cancel: &Cancel) -> io::Result<()> {
     const FEW: usize = 16;
+    /// So many items, their stand-ins and their copy stay in the cache.
+    const CACHED: usize = 1 << 16;
+    cancel.check()?;
     if items.len() <= FEW {
         items.sort_unstable_by_key(key);
         return Ok(());
     }
+    if items.len() <= CACHED {
+        return sort_by_stand_ins(items, key, cancel);
+    }
+    let mut sample: [u128; MAX_SAMPLE] = std::array::from_fn(|i| key(&items[i * (items.len() / MAX_SAMPLE)]));
+    let pivot = *sample.select_nth_unstable(MAX_SAMPLE / 2).1;
+    let mut below = partition_without_branches(items, |item| key(item) < pivot);
+    // Ties, or bad luck. The true median costs a few passes more, and keeps the depth logarithmic.
+    if below.min(items.len() - below) < items.len() / 8 {
+        below = items.len() / 2;
+        items.select_nth_unstable_by_key(below, key);
+    }
+    let (low, high) = items.split_at_mut(below);
+    let (low, high) = rayon::join(|| sort_by_wide_key(low, key, cancel), || sort_by_wide_key(high, key, cancel));
+    low.and(high)
+}
+
+/// Each item is stood in for by the leading bits of its key and its index, in one `u64`.
+/// Only items whose leading bits tie are then compared in full.
+fn sort_by_stand_ins<T: Copy>(items: &mut [T], key: &impl Fn(&T) -> u128, cancel: &Cancel) -> io::Result<()> {
     let first = key(&items[0]);
     let differing = items.iter().fold(0, |bits, item| bits | (key(item) ^ first));
     let index_bits = usize::BITS - items.len().leading_zeros();
     let shift = (u128::BITS - differing.leading_zeros()).saturating_sub(u64::BITS - index_bits);
 
-    let stand_in = |index: usize| ((key(&items[index]) >> shift) as u64) << index_bits | index as u64;
-    let mut order = collect(items.len(), stand_in);
+    let stand_in = |(index, item): (usize, &T)| ((key(item) >> shift) as u64) << index_bits | index as u64;
+    let mut order: Vec<_> = items.iter().enumerate().map(stand_in).collect();
     Kernel::best().sort(&mut order, cancel)?;
-    let mut sorted = collect(order.len(), |rank| items[(order[rank] & ((1 << index_bits) - 1)) as usize]);
-    cancel.check()?;
-    if shift > 0 {
-        let tied = |a: &T, b: &T| (key(a) ^ key(b)) >> shift == 0;
-        let settle = |run: &mut [T]| run.sort_unstable_by_key(&key);
-        if sorted.len() > PARALLEL_LEN {
-            sorted.par_chunk_by_mut(tied).for_each(settle);
-        } else {
-            sorted.chunk_by_mut(tied).for_each(settle);
-        }
+    let unsorted = items.to_vec();
+    for (item, stand_in) in items.iter_mut().zip(&order) {
+        *item = unsorted[(stand_in & ((1 << index_bits) - 1)) as usize];
     }
-    *items = sorted;
-    cancel.check()
-}
-
-fn collect<T: Send>(len: usize, item: impl Fn(usize) -> T + Sync + Send) -> Vec<T> {
-    if len > PARALLEL_LEN { (0..len).into_par_iter().map(item).collect() } else { (0..len).map(item).collect() }
+    if shift > 0 && !items.is_sorted_by_key(key) {
+        items.chunk_by_mut(|a, b| (key(a) ^ key(b)) >> shift == 0).for_each(|run| run.sort_unstable_by_key(key));
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -225,11 +230,11 @@ mod tests {
     #[test]
     fn sorts_wide_keys_that_differ_at_both_ends() {
         let mut rng = fastrand::Rng::with_seed(2);
-        for len in [0, 5, 17, 1000, 40_000] {
+        for len in [0, 5, 17, 1000, 140_000] {
             let mut keys: Vec<u128> = (0..len).map(|_| rng.u128(..9) << 124 | rng.u128(..50)).collect();
             let mut expected = keys.clone();
             expected.sort_unstable();
-            sort_by_wide_key(&mut keys, |&key| key, &Cancel::default()).unwrap();
+            sort_by_wide_key(&mut keys, &|&key| key, &Cancel::default()).unwrap();
             assert!(keys == expected, "{len} keys");
         }
     }

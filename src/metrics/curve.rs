@@ -116,15 +116,27 @@ impl<M: Mass> Curve<'_, M> {
     }
 
     /// The best point of those allowed, the origin aside. Of equals, the highest threshold wins.
+    ///
+    /// `beats` must compare a linear function of TP and FP, or a ratio of two. No point of a stretch
+    /// can then beat all corners of the box around it, which rules most stretches out unseen.
     pub fn best(
         &self,
         allowed: impl Fn(Point<M>) -> bool + Sync,
         beats: impl Fn(Point<M>, Point<M>) -> bool + Sync,
     ) -> Option<Point<M>> {
+        const STRETCH: usize = 32;
         let better = |best: Point<M>, point: Point<M>| if beats(point, best) { point } else { best };
         let add = |best: &mut Option<Point<M>>, points: &[Point<M>]| {
-            let mut candidates = points[1..].iter().copied().filter(|&point| allowed(point));
-            *best = best.or_else(|| candidates.next()).map(|first| candidates.fold(first, better));
+            let stretches = points[1..].chunks(STRETCH).map(|stretch| (stretch, stretch[0], stretch[stretch.len() - 1]));
+            let ends = stretches.clone().map(|(.., last)| last).filter(|&last| allowed(last));
+            let to_beat = best.iter().copied().chain(ends).reduce(better);
+            for (stretch, first, last) in stretches {
+                let corners = [Point { fp: first.fp, ..last }, Point { fp: last.fp, ..first }, first, last];
+                if to_beat.is_none_or(|to_beat| !corners.into_iter().all(|corner| beats(to_beat, corner))) {
+                    let mut candidates = stretch.iter().copied().filter(|&point| allowed(point));
+                    *best = best.or_else(|| candidates.next()).map(|first| candidates.fold(first, better));
+                }
+            }
         };
         self.fold(add, |a, b| a.into_iter().chain(b).reduce(better))
     }

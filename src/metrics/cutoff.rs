@@ -64,20 +64,20 @@ pub fn cutoff_at_recall<M: Mass>(curve: &Curve<M>, min_recall: f64) -> Option<Cu
 }
 
 pub fn cutoff_at_top<M: Mass>(curve: &Curve<M>, k: f64) -> Option<Cutoff> {
-    describe(curve, curve.best(|point| at_most::<M>(curve.count(point.flagged()), k), |_, _| true))
+    describe(curve, curve.best(|point| at_most::<M>(curve.count(point.flagged()), k), |a, b| a.flagged() > b.flagged()))
 }
 
 pub fn cutoff_min_cost<M: Mass>(curve: &Curve<M>, fp_cost: f64, fn_cost: f64) -> Option<Cutoff> {
-    // A lower threshold is cheaper if its true positives save more than its false ones cost.
+    // One point is cheaper if its further true positives save more than its false ones cost.
     // Costs are reals even where rows are counted: 3 × 0.1 ties with 0.3.
     let scale = f64::normaliser(fp_cost.max(fn_cost));
-    let cheaper = |lower: Point<M>, higher: Point<M>| {
+    let cheaper = |one: Point<M>, other: Point<M>| {
         // Counts subtract exactly. Weights would lose the digits that their leeway rests on.
-        let base = if M::EXACT { higher } else { Point::default() };
+        let base = if M::EXACT { other } else { Point::default() };
         let side = |a: Point<M>, b: Point<M>| {
             fn_cost * scale * (a.tp - base.tp).real() + fp_cost * scale * (b.fp - base.fp).real()
         };
-        side(lower, higher).exceeds(side(higher, lower))
+        side(one, other).exceeds(side(other, one))
     };
     let nothing = Point::default();
     let cheapest = curve.best(|_| true, cheaper).filter(|&point| cheaper(point, nothing));

@@ -64,7 +64,7 @@ impl Number for f64 {
 
     #[inline]
     fn exceeds(self, other: Self) -> bool {
-        self > other * (1.0 + 4.0 * f64::EPSILON)
+        self > other + other.abs() * (4.0 * f64::EPSILON)
     }
 }
 

@@ -14,6 +14,7 @@ use datafusion::common::hash_utils::{RandomState, create_hashes};
 
 use super::aggregation::Aggregation;
 use crate::functions::{failure, plain_type};
+use crate::kernel::in_eights;
 use crate::state::workspace::{SpillFile, Workspace};
 
 pub const BUCKETS: usize = 256;
@@ -47,19 +48,18 @@ impl Order {
         create_hashes(keys, &SEED, &mut hashes)?;
         let bucket = |hash: u64| (hash >> 32) as usize % BUCKETS;
         let mut next = [0; BUCKETS];
-        for &hash in &hashes {
-            next[bucket(hash)] += 1;
-        }
+        in_eights(hashes.iter().copied(), |hash| next[bucket(hash)] += 1);
         let mut total = 0;
         for start in &mut next {
             total += std::mem::replace(start, total);
         }
         let order = Self(next.iter().copied().chain([total]).collect());
         let mut rows = vec![0; total];
-        for (row, &hash) in hashes.iter().enumerate() {
-            rows[next[bucket(hash)]] = row as u32;
-            next[bucket(hash)] += 1;
-        }
+        in_eights(hashes.iter().copied().enumerate(), |(row, hash)| {
+            let at = next[bucket(hash)];
+            next[bucket(hash)] = at + 1;
+            rows[at] = row as u32;
+        });
         Ok((order, rows))
     }
 
@@ -90,7 +90,7 @@ impl Buckets {
             keys.iter().chain(inputs).zip(self.schema.fields()).map(|(column, field)| cast(column, field.data_type()));
         self.pending.push(RecordBatch::try_new(Arc::clone(&self.schema), columns.collect::<Result<_, _>>()?)?);
         self.pending_rows += keys[0].len();
-        if self.pending_rows >= ORDERED_ROWS { self.seal() } else { Ok(()) }
+        if self.pending_rows >= crate::kernel::tune("OR", ORDERED_ROWS) { self.seal() } else { Ok(()) }
     }
 
     /// Makes every row readable.

@@ -110,7 +110,7 @@ impl Reader {
                 }
             }
             let unspillable = self.table.size() - self.table.spillable();
-            let too_large = self.table.len() > MAX_TABLE_GROUPS
+            let too_large = self.table.len() > crate::kernel::tune("MG", MAX_TABLE_GROUPS)
                 || (unspillable > self.workspace.budget / 2 && self.table.len() > 1);
             if too_large && self.buckets.is_none() {
                 self.buckets = Some(Buckets::new(&aggregation));

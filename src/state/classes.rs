@@ -64,10 +64,10 @@ impl<T: Total> ClassCounts<T> {
         self.grid.update(alarms, T::add);
     }
 
-    fn add_to_slots(&mut self, groups: &[usize], slots: impl Iterator<Item = usize>, weights: Option<&[f64]>) {
+    fn add_to_slots(&mut self, groups: &[usize], slots: impl ExactSizeIterator<Item = usize>, weights: Option<&[f64]>) {
         let places = groups.iter().copied().zip(slots);
         match weights {
-            None => self.grid.update(places.map(|(group, slot)| (group, slot, T::Mass::from_count(1))), T::add),
+            None => self.grid.count(places),
             Some(weights) => {
                 let updates =
                     places.zip(weights).map(|((group, slot), &weight)| (group, slot, T::Mass::from_real(weight)));

@@ -30,15 +30,24 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
         size_of_val(&self.table[..]) + self.keys.capacity() * size_of::<K>()
     }
 
-    /// Replaces `codes` with the code of each key.
-    pub fn encode(&mut self, keys: impl ExactSizeIterator<Item = K>, codes: &mut Vec<u32>) {
-        codes.resize(keys.len(), 0);
-        let (mut table, mut known) = (&self.table[..], &self.keys[..]);
-        for (code, key) in codes.iter_mut().zip(keys) {
-            *code = table[home(key, table.len())];
-            if known.get(*code as usize) != Some(&key) {
-                *code = self.find_or_insert(key);
-                (table, known) = (&self.table, &self.keys);
+    /// Replaces `codes` with the code of each item's key.
+    pub fn encode<T>(&mut self, items: &[T], key: impl Fn(&T) -> K, codes: &mut Vec<u32>) {
+        codes.resize(items.len(), 0);
+        let mut done = 0;
+        while done < items.len() {
+            // The table holds still in this loop, which runs until a key is not at home.
+            let (table, known) = (&self.table[..], &self.keys[..]);
+            let last_slot = table.len().checked_sub(1).expect("the table is never empty");
+            for (code, item) in codes[done..].iter_mut().zip(&items[done..]) {
+                *code = table[home(key(item), last_slot)];
+                if known.get(*code as usize) != Some(&key(item)) {
+                    break;
+                }
+                done += 1;
+            }
+            if let Some(item) = items.get(done) {
+                codes[done] = self.find_or_insert(key(item));
+                done += 1;
             }
         }
     }
@@ -65,7 +74,7 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
 
     /// Where `key` is, or would go.
     fn slot(&self, key: K) -> usize {
-        let mut slot = home(key, self.table.len());
+        let mut slot = home(key, self.table.len() - 1);
         while self.keys.get(self.table[slot] as usize).is_some_and(|&other| other != key) {
             slot = (slot + 1) & (self.table.len() - 1);
         }
@@ -75,8 +84,8 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
 
 /// Fibonacci hashing, which spreads consecutive integers without a collision.
 #[inline]
-fn home(key: impl Into<u128>, slots: usize) -> usize {
+fn home(key: impl Into<u128>, last_slot: usize) -> usize {
     let key: u128 = key.into();
     let folded = key as u64 ^ (key >> 64) as u64;
-    (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - slots.trailing_zeros())) as usize
+    (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (last_slot as u64 | 1).leading_zeros()) as usize & last_slot
 }

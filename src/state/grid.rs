@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::metrics::number::{Number, Total};
+use crate::kernel::{in_eights, vectorised};
+use crate::metrics::number::{Mass, Number, Total};
 
 pub trait Cell: Clone + Default {
     fn is_empty(&self) -> bool;
@@ -31,6 +32,7 @@ pub struct Grid<T> {
     width: usize,
     /// How far the array may grow before its cells are counted again.
     allowance: usize,
+    places: Vec<u32>,
 }
 
 impl<T: Cell> Grid<T> {
@@ -79,6 +81,30 @@ impl<T: Cell> Grid<T> {
             let (cells, width) = (&mut self.dense[..], self.width);
             updates.for_each(|(row, slot, value)| apply(&mut cells[row * width + slot], value));
         }
+    }
+
+    /// Adds one to each `(row, slot)`, all within what was reserved.
+    #[inline]
+    pub fn count(&mut self, places: impl ExactSizeIterator<Item = (usize, usize)>)
+    where
+        T: Total,
+    {
+        let one = T::Mass::from_count(1);
+        if self.sparse.is_some() || u32::try_from(self.dense.len()).is_err() {
+            return self.update(places.map(|(row, slot)| (row, slot, one)), T::add);
+        }
+        // Two tight loops, of which the first is vectorised, beat one that does both.
+        let (width, cells) = (self.width as u32, &mut self.dense[..]);
+        self.places.resize(places.len(), 0);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (at, (row, slot)) in self.places.iter_mut().zip(places) {
+                    *at = row as u32 * width + slot as u32;
+                }
+            },
+        );
+        in_eights(self.places.iter().copied(), |at| cells[at as usize].add(one));
     }
 
     /// Visits each of `rows` with its filled cells, by slot.

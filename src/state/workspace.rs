@@ -30,6 +30,10 @@ impl Workspace {
         Self { budget: usize::MAX, cancel: Cancel::default(), disk: None }
     }
 
+    pub fn room_for<T>(&self) -> usize {
+        self.budget / size_of::<T>()
+    }
+
     /// One of so many equal shares.
     pub fn share(&self, shares: usize) -> Self {
         Self { budget: self.budget / shares, ..self.clone() }

@@ -121,8 +121,6 @@ pub trait Entry: Pod + Ord + Send + Sync {
     type Key: Key;
     type Mass: Mass;
     const BARE: bool = size_of::<Self>() == size_of::<Self::Key>();
-    /// The memory that sorting takes for each entry.
-    const FOOTPRINT: usize = if size_of::<Self>() <= 8 { size_of::<Self>() } else { 2 * size_of::<Self>() + 8 };
 
     fn new(packed: Self::Key, tag: Self::Key) -> Self;
     fn packed(self) -> Self::Key;
@@ -133,8 +131,8 @@ pub trait Entry: Pod + Ord + Send + Sync {
     }
 
     /// Sorts by packed key.
-    fn sort(entries: &mut Vec<Self>, cancel: &Cancel) -> io::Result<()> {
-        sort_by_wide_key(entries, |entry| entry.packed().into(), cancel)
+    fn sort(entries: &mut [Self], cancel: &Cancel) -> io::Result<()> {
+        sort_by_wide_key(entries, &|entry: &Self| entry.packed().into(), cancel)
     }
 }
 
@@ -154,7 +152,7 @@ macro_rules! bare_entry {
                 self
             }
 
-            $(fn sort(entries: &mut Vec<Self>, cancel: &Cancel) -> io::Result<()> {
+            $(fn sort(entries: &mut [Self], cancel: &Cancel) -> io::Result<()> {
                 $kernel.sort(entries, cancel)
             })?
         }
@@ -218,28 +216,40 @@ impl<K: Key> Entry for Paired<K> {
 
 /// Entries in no order, each with its cell: twice its group, plus its half.
 pub struct Rows<E> {
-    pub cells: Vec<u32>,
-    pub entries: Vec<E>,
+    // Longer than `len` after a clear, so that they are not zeroed again.
+    cells: Vec<u32>,
+    entries: Vec<E>,
+    len: usize,
 }
 
 impl<E> Default for Rows<E> {
     fn default() -> Self {
-        Self { cells: Vec::new(), entries: Vec::new() }
+        Self { cells: Vec::new(), entries: Vec::new(), len: 0 }
     }
 }
 
 impl<E: Entry> Rows<E> {
     /// Adds rows for the caller to fill in.
     pub fn grow(&mut self, rows: usize) -> (&mut [u32], &mut [E]) {
-        let start = self.cells.len();
-        self.cells.resize(start + rows, 0);
-        self.entries.resize(start + rows, E::zeroed());
-        (&mut self.cells[start..], &mut self.entries[start..])
+        let added = self.len..self.len + rows;
+        self.len = added.end;
+        if self.cells.len() < self.len {
+            self.cells.resize(self.len, 0);
+            self.entries.resize(self.len, E::zeroed());
+        }
+        (&mut self.cells[added.clone()], &mut self.entries[added])
+    }
+
+    pub fn cells(&self) -> &[u32] {
+        &self.cells[..self.len]
+    }
+
+    pub fn entries(&self) -> &[E] {
+        &self.entries[..self.len]
     }
 
     pub fn clear(&mut self) {
-        self.cells.clear();
-        self.entries.clear();
+        self.len = 0;
     }
 
     pub fn size(&self) -> usize {

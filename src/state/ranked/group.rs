@@ -67,7 +67,7 @@ fn waves<E: Entry>(
     rows: usize,
     workspace: &Workspace,
 ) -> Vec<Range<usize>> {
-    let room = workspace.budget / E::FOOTPRINT;
+    let room = workspace.room_for::<E>();
     let mut waves = Vec::new();
     let mut start = groups.start;
     if rows > room {
@@ -123,7 +123,7 @@ impl<'a, E: Entry> Sorter<'a, E> {
             counted.sort_unstable_by_key(|part| (part.half, part.repeated()));
             return then(&counted);
         }
-        if self.rows() > workspace.budget / E::FOOTPRINT {
+        if self.rows() > workspace.room_for::<E>() {
             let file = workspace.spill_file()?;
             let mut sorted = merge_on_disk(&self.parts[0], &file, workspace)?;
             sorted.extend(merge_on_disk(&self.parts[1], &file, workspace)?);

@@ -34,7 +34,7 @@ pub fn merge_on_disk<'a, E: Entry>(
             Place::Disk(..) => runs.push(vec![part]),
             Place::Repeat(_) => counted.push(part),
             Place::Memory(entries) => {
-                if unsorted.len() + entries.len() > workspace.budget / E::FOOTPRINT {
+                if unsorted.len() + entries.len() > workspace.room_for::<E>() {
                     runs.push(vec![sort_and_write(std::mem::take(&mut unsorted))?]);
                 }
                 unsorted.extend_from_slice(entries);
@@ -44,7 +44,7 @@ pub fn merge_on_disk<'a, E: Entry>(
     counted.sort_unstable_by_key(|part| part.repeated());
     runs.extend([counted, vec![sort_and_write(unsorted)?]]);
 
-    let round_rows = ROUND_ROWS.min(workspace.budget / E::FOOTPRINT / (rayon::current_num_threads() + 1));
+    let round_rows = ROUND_ROWS.min(workspace.room_for::<E>() / (rayon::current_num_threads() + 1));
     let block_rows = MIN_BLOCK_ROWS.max(round_rows / runs.len());
     let mut runs: Vec<_> = runs.into_iter().map(|parts| Run { unread: parts.into(), block: Vec::new() }).collect();
     let rounds = std::iter::from_fn(|| next_round(&mut runs, block_rows).transpose());

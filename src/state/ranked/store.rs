@@ -7,13 +7,14 @@ use std::sync::{Arc, OnceLock};
 use super::part::{Part, Place};
 use super::tally::Tally;
 use super::{Entry, Rows};
-use crate::kernel::vectorised;
+use crate::kernel::{in_eights, vectorised};
+use crate::kernel::tune;
 use crate::state::workspace::{SpillFile, Workspace};
 
 /// Few enough rows to order them within the cache.
 const CHUNK_ROWS: usize = 1 << 16;
 /// With many groups a chunk grows, so that a group is later gathered in stretches this long.
-const ROWS_PER_GROUP: usize = 64;
+const ROWS_PER_GROUP: usize = 48;
 /// Small groups are written together, in stretches of this many rows.
 const WRITE_ROWS: usize = 1 << 15;
 
@@ -74,7 +75,7 @@ impl<E: Entry> Store<E> {
         let result = fill(cells, entries);
         self.rows += rows;
         self.tally.take(&mut self.staging, 2 * groups);
-        if self.staging.cells.len() >= CHUNK_ROWS.max(ROWS_PER_GROUP * groups) {
+        if self.staging.cells().len() >= tune("CR", CHUNK_ROWS).max(tune("RPG", ROWS_PER_GROUP) * groups) {
             self.order_staging();
         }
         result
@@ -93,7 +94,7 @@ impl<E: Entry> Store<E> {
 
     /// A counting sort by cell.
     fn order_staging(&mut self) {
-        let Rows { cells, entries } = &mut self.staging;
+        let (cells, entries) = (self.staging.cells(), self.staging.entries());
         if cells.is_empty() {
             return;
         }
@@ -104,23 +105,20 @@ impl<E: Entry> Store<E> {
         let mut starts = vec![0; (last - first) as usize + 2];
         let ordered = if first == last {
             starts[1] = entries.len();
-            entries.shrink_to_fit();
-            std::mem::replace(entries, Vec::with_capacity(cells.len()))
+            entries.to_vec()
         } else {
             let next = &mut starts[1..];
-            for &cell in cells.iter() {
-                next[(cell - first) as usize] += 1;
-            }
+            in_eights(cells.iter().map(|&cell| (cell - first) as usize), |cell| next[cell] += 1);
             let mut total = 0;
             for start in next.iter_mut() {
                 total += std::mem::replace(start, total);
             }
             let mut ordered = bytemuck::zeroed_vec(entries.len());
-            for (&cell, &entry) in cells.iter().zip(entries.iter()) {
-                let at = &mut next[(cell - first) as usize];
-                ordered[*at] = entry;
-                *at += 1;
-            }
+            in_eights(cells.iter().zip(entries).map(|(&cell, &entry)| ((cell - first) as usize, entry)), |(cell, entry)| {
+                let at = next[cell];
+                next[cell] = at + 1;
+                ordered[at] = entry;
+            });
             ordered
         };
         let index = Index { first_cell: first as usize, starts };
@@ -136,7 +134,7 @@ impl<E: Entry> Store<E> {
             let mut rows = 0;
             let fitting = self.resident.iter().take_while(|(_, entries)| {
                 rows += entries.len();
-                rows <= workspace.budget / E::FOOTPRINT
+                rows <= workspace.room_for::<E>()
             });
             let count = fitting.count().max(1);
             let chunks: Vec<_> = self.resident.drain(..count).collect();

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 
 use super::part::{Part, Place};
 use super::{Entry, Rows};
-use crate::metrics::number::Total;
 use crate::state::codes::Codes;
 use crate::state::grid::Grid;
 
@@ -33,14 +32,14 @@ impl<E: Entry> Tally<E> {
         if !self.open {
             return;
         }
-        self.keys.encode(rows.entries.iter().map(|entry| entry.packed()), &mut self.codes);
+        self.keys.encode(rows.entries(), |entry| entry.packed(), &mut self.codes);
         let keys = self.keys.keys().len();
         self.open = keys <= MAX_KEYS && keys * cells <= MAX_COUNTERS;
         if self.open {
             self.cells = cells;
             self.counts.reserve(cells, keys);
-            let places = rows.cells.iter().zip(&self.codes);
-            self.counts.update(places.map(|(&cell, &code)| (cell as usize, code as usize, 1)), Total::add);
+            let (cells, codes) = (rows.cells(), &self.codes[..rows.cells().len()]);
+            self.counts.count(cells.iter().zip(codes).map(|(&cell, &code)| (cell as usize, code as usize)));
             rows.clear();
         } else if self.cells == 0 {
             *self = Self { open: false, ..Self::default() };
