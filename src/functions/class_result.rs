@@ -7,6 +7,8 @@ use datafusion::arrow::compute::{cast, concat, rank, take};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::Result;
 
+use itertools::Itertools;
+
 use super::Call;
 use super::function::{ClassFormula, plain_type};
 use super::label::{self, MINUS_ONE, ONE, ZERO};
@@ -62,12 +64,15 @@ pub fn way_out(call: &Call, class: &str) -> String {
 pub struct ClassOrder {
     values: ArrayRef,
     ranks: Vec<u32>,
+    /// By rank.
+    numbers: Vec<usize>,
 }
 
 impl ClassOrder {
-    pub fn new(values: ArrayRef) -> Result<Self> {
-        let values = cast(&values, &shown_type(values.data_type()))?;
-        Ok(Self { ranks: rank(&values, None)?, values })
+    pub fn new(values: &ArrayRef) -> Result<Self> {
+        let values = cast(values, &shown_type(values.data_type()))?;
+        let ranks = rank(&values, None)?;
+        Ok(Self { numbers: (0..ranks.len()).sorted_by_key(|&number| ranks[number]).collect(), ranks, values })
     }
 
     pub fn len(&self) -> usize {
@@ -153,7 +158,7 @@ impl<'a> ClassAnswers<'a> {
         self.present.clear();
         let mut add = |number: usize, field: fn(&mut Class) -> &mut f64, weight: f64| {
             let class = &mut self.by_number[number];
-            if class.support() + class.fp == 0.0 {
+            if !class.occurs() {
                 self.present.push(number);
             }
             *field(class) += weight;
@@ -170,7 +175,12 @@ impl<'a> ClassAnswers<'a> {
                 add(predicted, |class| &mut class.fp, weight);
             }
         }
-        self.present.sort_unstable_by_key(|&number| self.order.ranks[number]);
+        if self.present.len() > self.order.len() / 8 {
+            self.present.clear();
+            self.present.extend(self.order.numbers.iter().filter(|&&number| self.by_number[number].occurs()));
+        } else {
+            self.present.sort_unstable_by_key(|&number| self.order.ranks[number]);
+        }
         self.counts.clear();
         self.counts.extend(self.present.iter().map(|&number| std::mem::take(&mut self.by_number[number])));
     }

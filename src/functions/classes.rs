@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, DictionaryArray, Float64Array, Int32Builder, Int64Array, LargeListArray,
+    Array, ArrayRef, AsArray, DictionaryArray, Float64Array, Int32Array, Int64Array, LargeListArray,
 };
-use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type};
 use datafusion::common::Result;
 
@@ -18,7 +18,7 @@ use super::label::{self, BINARY_VALUES};
 use super::rows::CleanRows;
 use super::{Call, Interner};
 use crate::metrics::number::{ExactSum, Sum, Total};
-use crate::state::classes::{ClassCounts, Pair};
+use crate::state::classes::{ClassCounts, FIRST, Pair};
 
 /// Lists of actual classes, of predicted classes, and of their pairs' weights.
 pub fn state_types(class_type: DataType) -> Vec<DataType> {
@@ -115,21 +115,22 @@ impl<T: Total> State for Classes<T> {
     }
 
     fn export(&mut self, groups: Range<usize>) -> Result<Vec<ArrayRef>> {
-        let (mut actual, mut predicted, mut weights, mut lengths) =
-            (Int32Builder::new(), Int32Builder::new(), Vec::new(), Vec::new());
+        let (mut actual, mut predicted, mut weights, mut lengths) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let key = |class: Option<usize>| class.map_or(-1, |class| class as i32);
         self.counts.try_for_each_group(groups, |pairs| -> Result<()> {
-            actual.extend(pairs.iter().map(|pair| pair.actual.map(|class| class as i32)));
-            predicted.extend(pairs.iter().map(|pair| pair.predicted.map(|class| class as i32)));
+            actual.extend(pairs.iter().map(|pair| key(pair.actual)));
+            predicted.extend(pairs.iter().map(|pair| key(pair.predicted)));
             weights.extend(pairs.iter().map(|pair| pair.weight));
             lengths.push(pairs.len());
             Ok(())
         })?;
         let classes = self.interner.values()?.remove(0);
-        let items: [ArrayRef; 3] = [
-            Arc::new(DictionaryArray::try_new(actual.finish(), Arc::clone(&classes))?),
-            Arc::new(DictionaryArray::try_new(predicted.finish(), classes)?),
-            Arc::new(Float64Array::from(weights)),
-        ];
+        let side = |keys: Vec<i32>| {
+            let nulls = BooleanBuffer::collect_bool(keys.len(), |i| keys[i] >= 0).into();
+            let keys: Vec<_> = keys.into_iter().map(|key| key.max(0)).collect();
+            DictionaryArray::try_new(Int32Array::new(keys.into(), Some(nulls)), Arc::clone(&classes)).map(Arc::new)
+        };
+        let items: [ArrayRef; 3] = [side(actual)?, side(predicted)?, Arc::new(Float64Array::from(weights))];
         let offsets = OffsetBuffer::from_lengths(lengths);
         let list = |items: ArrayRef| -> ArrayRef {
             let field = Field::new_list_field(items.data_type().clone(), true);
@@ -148,6 +149,8 @@ impl<T: Total> State for Classes<T> {
             self.interner.intern(side, numbers)?;
         }
         let nulls = sides.map(|side| side.logical_nulls());
+        let one_sided = nulls.iter().flatten().any(|nulls| nulls.null_count() > 0);
+        let class_count = self.interner.len().max(FIRST + usize::from(one_sided));
         let class = |side: usize, i: usize| {
             nulls[side].as_ref().is_none_or(|nulls| nulls.is_valid(i)).then(|| self.numbers[side][i])
         };
@@ -155,14 +158,14 @@ impl<T: Total> State for Classes<T> {
         let owners = groups.iter().zip(lengths).flat_map(|(&group, pairs)| std::iter::repeat_n(group, pairs));
         let pairs = weights.as_primitive::<Float64Type>().values().iter().enumerate();
         let pairs = pairs.map(|(i, &weight)| Pair { actual: class(0, i), predicted: class(1, i), weight });
-        self.counts.merge(group_count, self.interner.len(), owners.zip(pairs));
+        self.counts.merge(group_count, class_count, owners.zip(pairs));
         Ok(())
     }
 
     fn answer(&mut self, groups: Range<usize>) -> Result<ArrayRef> {
         let order = match self.order.take().filter(|order| order.len() == self.interner.len()) {
             Some(order) => order,
-            None => ClassOrder::new(self.interner.values()?.remove(0))?,
+            None => ClassOrder::new(&self.interner.values()?[0])?,
         };
         let mut answers = ClassAnswers::new(&self.call, self.formula, self.order.insert(order));
         self.counts.try_for_each_group(groups, |pairs| answers.push(pairs))?;

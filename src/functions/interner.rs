@@ -13,6 +13,7 @@ use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
 use super::function::plain_type;
+use crate::kernel::vectorised;
 use crate::state::codes::Codes;
 
 /// A label and a prediction each bring a dictionary of their own.
@@ -25,6 +26,7 @@ pub struct Interner {
     dictionaries: Vec<(ArrayData, Memo)>,
     integers: Codes<u64>,
     integer_memo: Memo,
+    small_memo: Memo,
     /// For several columns: one interner for each, and the codes of their ever longer prefixes.
     columns: Vec<(Interner, Codes<u64>)>,
     codes: Vec<u32>,
@@ -53,6 +55,7 @@ impl Interner {
             dictionaries: Vec::new(),
             integers: Codes::default(),
             integer_memo: Memo::default(),
+            small_memo: Memo::default(),
             columns: columns.collect::<Result<_>>()?,
             codes: Vec::new(),
         })
@@ -85,11 +88,17 @@ impl Interner {
         if column.null_count() > 0 {
             return self.table.intern(columns, numbers);
         }
-        downcast_integer_array!(
-            column => self.integers.encode(column.values(), |value| value.as_usize() as u64, &mut self.codes),
+        let integers = if *column.data_type() == DataType::Date32 { &cast(column, &DataType::Int32)? } else { column };
+        let (memo, limit) = downcast_integer_array!(
+            integers => if let Some(limit) = as_own_codes(integers.values(), &mut self.codes) {
+                (&mut self.small_memo, limit)
+            } else {
+                self.integers.encode(integers.values(), |value| value.as_usize() as u64, &mut self.codes);
+                (&mut self.integer_memo, self.integers.keys().len())
+            },
             _ => return self.table.intern(columns, numbers),
         );
-        self.integer_memo.resolve(&self.codes, self.integers.keys().len(), columns, &mut self.table, numbers)
+        memo.resolve(&self.codes, limit, columns, &mut self.table, numbers)
     }
 
     fn intern_tuples(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
@@ -120,12 +129,30 @@ impl Interner {
     }
 
     pub fn size(&self) -> usize {
-        let memos = self.dictionaries.iter().map(|(_, memo)| memo).chain([&self.integer_memo]);
+        let memos = self.dictionaries.iter().map(|(_, memo)| memo).chain([&self.integer_memo, &self.small_memo]);
         let columns = self.columns.iter().map(|(interner, pairs)| interner.size() + pairs.size());
         self.table.values.size()
             + self.integers.size()
             + memos.map(|memo| size_of_val(&memo.0[..])).chain(columns).sum::<usize>()
     }
+}
+
+/// Small integers are their own codes. Gives a limit above them, if that is what these are.
+fn as_own_codes<T: ArrowNativeType>(integers: &[T], codes: &mut Vec<u32>) -> Option<usize> {
+    const SMALL: usize = 1 << 16;
+    codes.resize(integers.len(), 0);
+    let bits = vectorised(
+        #[inline(always)]
+        || {
+            let mut bits = 0;
+            for (code, integer) in codes.iter_mut().zip(integers) {
+                *code = integer.as_usize() as u32;
+                bits |= integer.as_usize();
+            }
+            bits
+        },
+    );
+    (bits < SMALL).then(|| bits + 1)
 }
 
 impl Table {
@@ -152,7 +179,7 @@ impl Memo {
         table: &mut Table,
         numbers: &mut Vec<usize>,
     ) -> Result<()> {
-        self.0.resize(limit.next_power_of_two(), UNSEEN);
+        self.0.resize(limit.next_power_of_two().max(self.0.len()), UNSEEN);
         numbers.resize(codes.len(), 0);
         if self.look_up(codes, numbers) {
             return Ok(());

@@ -137,7 +137,11 @@ fn partition_without_branches<T>(items: &mut [T], is_below: impl Fn(&T) -> bool)
 ///
 /// # Errors
 /// If cancelled, which leaves the items in no particular order.
-pub fn sort_by_wide_key<T: Copy + Send>(items: &mut [T], key: &(impl Fn(&T) -> u128 + Sync), cancel: &Cancel) -> io::Result<()> {
+pub fn sort_by_wide_key<T: Copy + Send>(
+    items: &mut [T],
+    key: &(impl Fn(&T) -> u128 + Sync),
+    cancel: &Cancel,
+) -> io::Result<()> {
     const FEW: usize = 16;
     /// So many items, their stand-ins and their copy stay in the cache.
     const CACHED: usize = 1 << 16;

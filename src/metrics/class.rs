@@ -15,6 +15,10 @@ impl Class {
         self.tp + self.r#fn
     }
 
+    pub fn occurs(self) -> bool {
+        self.support() + self.fp > 0.0
+    }
+
     pub fn predicted(self) -> f64 {
         self.tp + self.fp
     }

@@ -127,7 +127,8 @@ impl<M: Mass> Curve<'_, M> {
         const STRETCH: usize = 32;
         let better = |best: Point<M>, point: Point<M>| if beats(point, best) { point } else { best };
         let add = |best: &mut Option<Point<M>>, points: &[Point<M>]| {
-            let stretches = points[1..].chunks(STRETCH).map(|stretch| (stretch, stretch[0], stretch[stretch.len() - 1]));
+            let stretches =
+                points[1..].chunks(STRETCH).map(|stretch| (stretch, stretch[0], stretch[stretch.len() - 1]));
             let ends = stretches.clone().map(|(.., last)| last).filter(|&last| allowed(last));
             let to_beat = best.iter().copied().chain(ends).reduce(better);
             for (stretch, first, last) in stretches {

@@ -16,7 +16,9 @@ pub struct Bin {
 
 #[inline]
 pub fn bin_index(probability: f64, bins: f64) -> u32 {
-    ((probability * bins).ceil() as u32).saturating_sub(1)
+    // The ceiling less one; `ceil` itself is a library call.
+    let scaled = probability * bins;
+    (scaled as u32).saturating_sub(u32::from(f64::from(scaled as u32) >= scaled))
 }
 
 #[inline]

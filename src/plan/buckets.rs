@@ -18,8 +18,8 @@ use crate::kernel::in_eights;
 use crate::state::workspace::{SpillFile, Workspace};
 
 pub const BUCKETS: usize = 256;
-/// Rows are ordered by bucket so many at a time: within the cache, yet a thousand to a bucket.
-const ORDERED_ROWS: usize = 1 << 18;
+/// Rows are ordered by bucket so many at a time: within the cache, yet hundreds to a bucket.
+const ORDERED_ROWS: usize = 1 << 16;
 /// A bucket's rows are handed on in batches of about this many.
 const BATCH_ROWS: usize = 1 << 13;
 
@@ -90,7 +90,7 @@ impl Buckets {
             keys.iter().chain(inputs).zip(self.schema.fields()).map(|(column, field)| cast(column, field.data_type()));
         self.pending.push(RecordBatch::try_new(Arc::clone(&self.schema), columns.collect::<Result<_, _>>()?)?);
         self.pending_rows += keys[0].len();
-        if self.pending_rows >= crate::kernel::tune("OR", ORDERED_ROWS) { self.seal() } else { Ok(()) }
+        if self.pending_rows >= ORDERED_ROWS { self.seal() } else { Ok(()) }
     }
 
     /// Makes every row readable.

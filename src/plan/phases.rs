@@ -11,6 +11,9 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
+use itertools::multiunzip;
+use rayon::prelude::*;
+
 use super::aggregation::Aggregation;
 use super::buckets::{BUCKETS, Buckets, Order};
 use super::resources::Resources;
@@ -21,6 +24,8 @@ use crate::state::workspace::Workspace;
 
 /// A table with more groups than this misses the cache on every row.
 const MAX_TABLE_GROUPS: usize = 1 << 16;
+/// Tables with more state than this, ranked rows aside, are joined by bucket on all threads.
+const MAX_JOINED_BYTES: usize = 1 << 24;
 
 pub async fn run(
     aggregation: Arc<Aggregation>,
@@ -34,8 +39,10 @@ pub async fn run(
         return Ok(aggregation.of_nothing.execute(0, Arc::clone(&resources.context))?.boxed());
     }
     let batch_size = resources.context.session_config().batch_size();
-    let answers = if readers.iter().any(|reader| reader.buckets.is_some()) {
-        let (all, threads) = (Arc::new(ByBucket::new(aggregation, readers)?), resources.threads.current_num_threads());
+    let is_large = |table: &Table| table.len() > BUCKETS && table.unspillable() > MAX_JOINED_BYTES;
+    let answers = if readers.iter().any(|reader| reader.buckets.is_some() || is_large(&reader.table)) {
+        let all = Arc::new(resources.spawn(|_| ByBucket::new(aggregation, readers)).await?);
+        let threads = resources.threads.current_num_threads();
         let answer = move |bucket| {
             let all = Arc::clone(&all);
             resources.spawn(move |resources| all.answer(bucket, &resources.workspace.share(threads + 1)))
@@ -109,8 +116,8 @@ impl Reader {
                     None => self.table.update(&keys, &inputs, batch.num_rows())?,
                 }
             }
-            let unspillable = self.table.size() - self.table.spillable();
-            let too_large = self.table.len() > crate::kernel::tune("MG", MAX_TABLE_GROUPS)
+            let unspillable = self.table.unspillable();
+            let too_large = self.table.len() > MAX_TABLE_GROUPS
                 || (unspillable > self.workspace.budget / 2 && self.table.len() > 1);
             if too_large && self.buckets.is_none() {
                 self.buckets = Some(Buckets::new(&aggregation));
@@ -134,10 +141,10 @@ impl Reader {
         buckets.iter_mut().try_for_each(|buckets| buckets.spill(workspace))?;
         if self.buckets.is_some() {
             // The table has stopped growing, and all that follows can spill.
-            self.reservation.resize(self.table.size().min(budget));
+            self.reservation.resize(self.table.unspillable().min(budget));
             return Ok(());
         }
-        self.reservation.try_resize(self.table.size())
+        self.reservation.try_resize(self.table.unspillable())
     }
 }
 
@@ -164,15 +171,14 @@ struct ByBucket {
 
 impl ByBucket {
     fn new(aggregation: Arc<Aggregation>, readers: Vec<Reader>) -> Result<Self> {
-        let (mut tables, mut buckets, mut reservations) = (Vec::new(), Vec::new(), Vec::new());
-        for reader in readers {
-            let table = reader.table.seal()?;
+        let seal = |Reader { table, buckets, reservation, .. }| {
+            let table = table.seal()?;
             let (order, groups) = Order::of(&table.keys)?;
-            tables.push((Arc::new(table), order, groups));
-            buckets.extend(reader.buckets);
-            reservations.push(reader.reservation);
-        }
-        Ok(Self { aggregation, tables, buckets, _reservations: reservations })
+            Ok(((Arc::new(table), order, groups), buckets, reservation))
+        };
+        let (tables, buckets, reservations): (_, Vec<_>, _) =
+            multiunzip(readers.into_par_iter().map(seal).collect::<Result<Vec<_>>>()?);
+        Ok(Self { aggregation, tables, buckets: buckets.into_iter().flatten().collect(), _reservations: reservations })
     }
 
     fn answer(&self, bucket: usize, workspace: &Workspace) -> Result<RecordBatch> {

@@ -4,10 +4,13 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::aggregation::Aggregation;
@@ -28,6 +31,7 @@ struct UseMetricsExec;
 impl PhysicalOptimizerRule for UseMetricsExec {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         let replace = |plan: Arc<dyn ExecutionPlan>| {
+            check_windows(&*plan)?;
             let Some(partial) = replaceable_partial(&plan) else { return Ok(Transformed::no(plan)) };
             let aggregation = Aggregation::new(partial, plan.schema())?;
             let input = keep_dictionaries(partial.input(), &aggregation.interned_columns())?;
@@ -43,6 +47,20 @@ impl PhysicalOptimizerRule for UseMetricsExec {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+/// Checks the constants of windows, which DataFusion leaves until it has sorted its input.
+fn check_windows(plan: &dyn ExecutionPlan) -> Result<()> {
+    let bounded = plan.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
+    for window in bounded.or(plan.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr)).into_iter().flatten()
+    {
+        let plain = window.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
+        let call = plain.or(window.as_any().downcast_ref().map(SlidingAggregateWindowExpr::get_aggregate_expr));
+        call.filter(|call| function_of(call.fun()).is_some())
+            .map(AggregateFunctionExpr::create_accumulator)
+            .transpose()?;
+    }
+    Ok(())
 }
 
 /// The partial aggregate under `plan`, if the two make an aggregation that the operator can run.

@@ -145,9 +145,9 @@ impl Table {
         self.rankings.iter().map(|store| store.spillable()).sum()
     }
 
-    pub fn size(&self) -> usize {
+    pub fn unspillable(&self) -> usize {
         let states = self.rankings.iter().map(|store| store.size()).chain(self.others.iter().map(|other| other.size()));
-        states.chain(self.keys.as_ref().map(Interner::size)).sum()
+        states.chain(self.keys.as_ref().map(Interner::size)).sum::<usize>() - self.spillable()
     }
 }
 

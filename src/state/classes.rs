@@ -6,7 +6,7 @@ use super::grid::Grid;
 use crate::metrics::number::{Mass, Number, Total};
 
 /// The first three classes always keep whole pairs, which is all that binary labels need.
-const FIRST: usize = 3;
+pub const FIRST: usize = 3;
 
 /// The weight of the rows with one actual and one predicted class.
 /// `None` stands for all classes but the one on the other side.
@@ -52,16 +52,17 @@ impl<T: Total> ClassCounts<T> {
             pairs.clone().map(|(actual, predicted)| margin(actual, usize::from(actual != predicted))),
             weights,
         );
-        // A hit adds nothing here, which is cheaper than a branch that cannot be predicted.
-        let alarms = pairs.enumerate().map(|(row, (actual, predicted))| {
-            let weight = weights.map_or(T::Mass::from_count(1), |weights| T::Mass::from_real(weights[row]));
-            (
-                groups[row],
-                margin(predicted, FALSE_ALARM),
-                weight * T::Mass::from_count(usize::from(actual != predicted)),
-            )
-        });
-        self.grid.update(alarms, T::add);
+        let (mut misses, mut count) = (vec![0; groups.len()], 0);
+        // Without a branch, since misses cannot be predicted.
+        for (row, (actual, predicted)) in pairs.enumerate() {
+            misses[count] = row;
+            count += usize::from(actual != predicted);
+        }
+        let weight = |row: usize| weights.map_or(T::Mass::from_count(1), |weights| T::Mass::from_real(weights[row]));
+        self.grid.update(
+            misses[..count].iter().map(|&row| (groups[row], margin(predicted[row], FALSE_ALARM), weight(row))),
+            T::add,
+        );
     }
 
     fn add_to_slots(&mut self, groups: &[usize], slots: impl ExactSizeIterator<Item = usize>, weights: Option<&[f64]>) {
@@ -77,22 +78,21 @@ impl<T: Total> ClassCounts<T> {
     }
 
     /// Adds what [`Self::try_for_each_group`] gave, perhaps with the classes numbered anew.
+    /// If a pair has one side alone, `classes` must be more than three.
     pub fn merge(&mut self, groups: usize, classes: usize, pairs: impl Iterator<Item = (usize, Pair)>) {
+        let matrix = self.matrix;
         self.reserve(groups, classes);
-        for (group, Pair { actual, predicted, weight }) in pairs {
-            if classes <= FIRST && actual.zip(predicted).is_none() {
-                self.reserve(groups, FIRST + 1);
-            }
+        let updates = pairs.flat_map(|(group, Pair { actual, predicted, weight })| {
             let slots = match actual.zip(predicted) {
-                Some((actual, predicted)) if self.matrix || actual.max(predicted) < FIRST => {
+                Some((actual, predicted)) if matrix || actual.max(predicted) < FIRST => {
                     [Some(pair(actual, predicted)), None]
                 }
                 Some((actual, predicted)) if actual == predicted => [Some(margin(actual, HIT)), None],
                 _ => [actual.map(|class| margin(class, MISS)), predicted.map(|class| margin(class, FALSE_ALARM))],
             };
-            let updates = slots.into_iter().flatten().map(|slot| (group, slot, T::Mass::from_real(weight)));
-            self.grid.update(updates, T::add);
-        }
+            slots.into_iter().flatten().map(move |slot| (group, slot, T::Mass::from_real(weight)))
+        });
+        self.grid.update(updates, T::add);
     }
 
     pub fn try_for_each_group<E>(

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::kernel::{in_eights, vectorised};
+use crate::kernel::{in_eights, prefetch, vectorised};
 use crate::metrics::number::{Mass, Number, Total};
 
 pub trait Cell: Clone + Default {
@@ -23,6 +23,8 @@ const SMALL: usize = 1 << 18;
 const NARROW: usize = 16;
 /// A hash map gives way to an array once that would have a value in one cell of so many.
 const SPARSENESS: usize = 32;
+
+const AHEAD: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Grid<T> {
@@ -79,7 +81,16 @@ impl<T: Cell> Grid<T> {
             updates.for_each(|(row, slot, value)| apply(sparse.entry((row, slot)).or_default(), value));
         } else {
             let (cells, width) = (&mut self.dense[..], self.width);
-            updates.for_each(|(row, slot, value)| apply(&mut cells[row * width + slot], value));
+            let mut updates = updates.map(|(row, slot, value)| (row * width + slot, value));
+            // A few cells are asked for at once, so that their cache misses overlap.
+            let mut next = Vec::with_capacity(AHEAD);
+            loop {
+                next.extend(updates.by_ref().take(AHEAD).inspect(|&(at, _)| prefetch(cells, at)));
+                if next.is_empty() {
+                    return;
+                }
+                next.drain(..).for_each(|(at, value)| apply(&mut cells[at], value));
+            }
         }
     }
 
@@ -90,7 +101,7 @@ impl<T: Cell> Grid<T> {
         T: Total,
     {
         let one = T::Mass::from_count(1);
-        if self.sparse.is_some() || u32::try_from(self.dense.len()).is_err() {
+        if self.sparse.is_some() || self.dense.len() > SMALL {
             return self.update(places.map(|(row, slot)| (row, slot, one)), T::add);
         }
         // Two tight loops, of which the first is vectorised, beat one that does both.

@@ -100,6 +100,14 @@ pub fn kernels_64() -> impl Iterator<Item = Kernel<u64>> {
     with_avx512::kernel::<avx512::U64>().into_iter().chain(with_avx2::kernel::<avx2::U64>())
 }
 
+/// Asks for `items[at]` to be brought into the cache. It need not exist.
+#[inline(always)]
+pub fn prefetch<T>(items: &[T], at: usize) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(at).cast()) }
+}
+
 /// Runs `work` compiled for the widest vectors that this processor has.
 /// Mark the closure `#[inline(always)]`, or it keeps the baseline's instructions.
 #[inline]

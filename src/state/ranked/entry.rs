@@ -52,7 +52,7 @@ macro_rules! key {
 
             #[inline]
             fn unpack(self, half: u32) -> u64 {
-                $shorten(self >> 1 | Self::from(half) << (Self::BITS - 1))
+                $shorten((self & !1 | Self::from(half)).rotate_right(1))
             }
         }
     };

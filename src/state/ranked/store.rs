@@ -7,8 +7,7 @@ use std::sync::{Arc, OnceLock};
 use super::part::{Part, Place};
 use super::tally::Tally;
 use super::{Entry, Rows};
-use crate::kernel::{in_eights, vectorised};
-use crate::kernel::tune;
+use crate::kernel::{in_eights, prefetch, vectorised};
 use crate::state::workspace::{SpillFile, Workspace};
 
 /// Few enough rows to order them within the cache.
@@ -75,7 +74,7 @@ impl<E: Entry> Store<E> {
         let result = fill(cells, entries);
         self.rows += rows;
         self.tally.take(&mut self.staging, 2 * groups);
-        if self.staging.cells().len() >= tune("CR", CHUNK_ROWS).max(tune("RPG", ROWS_PER_GROUP) * groups) {
+        if self.staging.cells().len() >= CHUNK_ROWS.max(ROWS_PER_GROUP * groups) {
             self.order_staging();
         }
         result
@@ -114,11 +113,15 @@ impl<E: Entry> Store<E> {
                 total += std::mem::replace(start, total);
             }
             let mut ordered = bytemuck::zeroed_vec(entries.len());
-            in_eights(cells.iter().zip(entries).map(|(&cell, &entry)| ((cell - first) as usize, entry)), |(cell, entry)| {
-                let at = next[cell];
-                next[cell] = at + 1;
-                ordered[at] = entry;
-            });
+            in_eights(
+                cells.iter().zip(entries).map(|(&cell, &entry)| ((cell - first) as usize, entry)),
+                |(cell, entry)| {
+                    let at = next[cell];
+                    next[cell] = at + 1;
+                    ordered[at] = entry;
+                    prefetch(&ordered, at + 64 / size_of::<E>());
+                },
+            );
             ordered
         };
         let index = Index { first_cell: first as usize, starts };

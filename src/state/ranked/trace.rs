@@ -104,23 +104,34 @@ struct Tracer<M: Mass> {
 }
 
 impl<M: Mass> Tracer<M> {
-    /// Writes a point for each score that ends in `entries`, and counts them.
+    /// Writes a point for each score that ends in `entries`, which are not empty, and counts them.
     #[inline]
     fn trace<E: Entry<Mass = M>>(&mut self, entries: &[E], last_ends: bool, points: &mut [Point<M>]) -> usize {
         let Self { half, start, mut seen, normaliser } = *self;
-        let mut len = 0;
-        // Every row writes a point and a tie overwrites it, since ties cannot be predicted.
-        let mut step = |entry: E, ends: bool| {
+        let mut point_after = |entry: E| {
             seen.add(entry.packed().is_positive(), entry.mass());
-            points[len] = start.join(seen).point(entry.packed().unpack(half), normaliser);
-            len += usize::from(ends);
+            start.join(seen).point(entry.packed().unpack(half), normaliser)
         };
-        for &[entry, next] in entries.array_windows() {
-            step(entry, !entry.packed().ties(next.packed()));
+        let ties = |&[entry, next]: &[E; 2]| entry.packed().ties(next.packed());
+        let any_ties = vectorised(
+            #[inline(always)]
+            || entries.array_windows().fold(false, |any, pair| any | ties(pair)),
+        );
+        let mut len = 0;
+        if any_ties {
+            // Every row writes a point and a tie overwrites it, since ties cannot be predicted.
+            for pair in entries.array_windows() {
+                points[len] = point_after(pair[0]);
+                len += usize::from(!ties(pair));
+            }
+        } else {
+            len = entries.len() - 1;
+            for (point, &entry) in points.iter_mut().zip(&entries[..len]) {
+                *point = point_after(entry);
+            }
         }
-        if let Some(&last) = entries.last() {
-            step(last, last_ends);
-        }
+        points[len] = point_after(entries[entries.len() - 1]);
+        len += usize::from(last_ends);
         self.seen = seen;
         len
     }

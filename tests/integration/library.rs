@@ -1,0 +1,113 @@
+//! The Rust interfaces.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use rocql::datafusion::arrow::array::{Float64Array, Int8Array, RecordBatch, RecordBatchIterator};
+use rocql::datafusion::arrow::datatypes::DataType;
+use rocql::datafusion::common::ScalarValue;
+use rocql::datafusion::execution::SessionStateBuilder;
+use rocql::datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use rocql::datafusion::prelude::{SessionContext, col, lit};
+use rocql::expr_fn::{auc, auc_ci, fbeta, weighted};
+use rocql::{Metric, Session, SessionStateBuilderExt, metric};
+
+use crate::support::{Folder, batch, block_on, query, reals};
+
+/// Three of the four pairs are in the right order, and they have 7 of the pairs' weight of 8.
+fn four_rows() -> RecordBatch {
+    batch([
+        ("y", Arc::new(Int8Array::from(vec![0, 0, 1, 1]))),
+        ("p", Arc::new(Float64Array::from(vec![0.1, 0.4, 0.35, 0.8]))),
+        ("w", Arc::new(Float64Array::from(vec![1.0, 1.0, 1.0, 3.0]))),
+    ])
+}
+
+#[test]
+fn expressions_need_no_registration() {
+    let calls = vec![
+        auc(col("y"), col("p")),
+        weighted(auc(col("y"), col("p")), col("w")).unwrap(),
+        fbeta(col("y"), col("p").gt(lit(0.5)), lit(2)),
+    ];
+    let frame = SessionContext::new().read_batch(four_rows()).unwrap().aggregate(vec![], calls).unwrap();
+    let found: Vec<_> = block_on(frame.collect()).unwrap()[0].columns().iter().map(|column| reals(column)[0]).collect();
+    assert_eq!(found, [0.75, 0.875, 5.0 / 9.0].map(Some));
+    assert!(weighted(auc_ci(col("y"), col("p"), lit(0.9)), col("w")).is_err());
+}
+
+#[test]
+fn batches_need_no_runtime() {
+    let rows = four_rows();
+    let stream = |count| RecordBatchIterator::new((0..count).map(|row| Ok(rows.slice(row, 1))), rows.schema());
+    assert_eq!(metric::auc().compute_batches(stream(4), &["y", "p", "w"]).unwrap(), 0.875.into());
+    assert_eq!(metric::auc().compute_batches(stream(0), &["y", "p"]).unwrap(), ScalarValue::Float64(None));
+    assert!(metric::auc().compute_batches(stream(4), &["y", "score"]).unwrap_err().to_string().contains("score"));
+}
+
+#[test]
+fn a_running_metric_answers_between_updates() {
+    let (rows, mut running) =
+        (four_rows(), Metric::named("roc_auc", &[]).unwrap().start(&[DataType::Int8, DataType::Float64]).unwrap());
+    for (row, expected) in [None, None, Some(0.5), Some(0.75)].into_iter().enumerate() {
+        running.update(&[&rows["y"].slice(row, 1), &rows["p"].slice(row, 1)]).unwrap();
+        assert_eq!(running.value().unwrap(), ScalarValue::Float64(expected));
+    }
+}
+
+#[test]
+fn wrong_arrays_are_errors() {
+    let rows = four_rows();
+    let (y, p) = (&rows["y"], &rows["p"]);
+    for (outcome, words) in [
+        (metric::auc().compute(&[y, &p.slice(0, 3)]), "4 rows and another 3"),
+        (metric::auc().compute(&[y]), "auc(label, score [, weight])"),
+        (metric::auc_ci(0.9).compute(&[y, p, p]), "3 columns"),
+        (metric::gains_table(0.5).compute(&[y, p]), "bins must be"),
+        (Metric::named("ece", &[]).unwrap().compute(&[y, p]), "bins is missing"),
+    ] {
+        let message = rocql::message(&outcome.unwrap_err());
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn one_call_makes_any_session_spill() {
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(1 << 20, 1.0).build_arc().unwrap();
+    let context = SessionContext::from(
+        SessionStateBuilder::new().with_default_features().with_runtime_env(runtime).with_rocql().build(),
+    );
+    // The k-th of 100,000 positives outscores k negatives.
+    let found = block_on(query(&context, "SELECT auc(value % 2, value) FROM range(200000)"));
+    assert_eq!(reals(found.column(0)), [Some(0.500_005)]);
+}
+
+#[test]
+fn every_way_into_a_session_sees_a_files_last_rows() {
+    let folder = Folder::with(&[("preds.csv", &format!("Y,p\n{}1,0.5\n", "0,0\n".repeat(50_000)))]);
+    block_on(async {
+        let session = || async {
+            let session = Session::builder().build().unwrap();
+            session.register_path("preds", folder.path("preds.csv")).await.unwrap();
+            session
+        };
+        let sql = "SELECT sum(p) + sum(y) FROM preds";
+        let by_frame = session().await.sql(sql).await.unwrap().collect().await.unwrap();
+        let by_stream: Vec<_> = session().await.run(sql).await.unwrap().batches.try_collect().await.unwrap();
+        let by_context = query(session().await.context(), sql).await;
+        assert!([&by_frame[0], &by_stream[0], &by_context].iter().all(|found| reals(found.column(0)) == [Some(1.5)]));
+    });
+}
+
+#[test]
+fn a_changed_file_is_read_anew_but_not_through_an_old_view() {
+    let folder = Folder::with(&[("in/a.csv", "y,p\n1,2\n")]);
+    block_on(async {
+        let session = Session::builder().build().unwrap();
+        session.register_path("preds", folder.path("in")).await.unwrap();
+        session.run("CREATE VIEW old AS SELECT * FROM preds").await.unwrap();
+        folder.write("in/b.csv", "y,p\n0,0.5\n");
+        assert_eq!(reals(query(session.context(), "SELECT sum(p) FROM preds").await.column(0)), [Some(2.5)]);
+        assert!(rocql::message(&session.run("SELECT sum(p) FROM old").await.err().unwrap()).contains("have changed"));
+    });
+}

@@ -1,0 +1,147 @@
+//! The binary's arguments, scripts, errors and exit codes.
+
+use std::io::Read;
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::support::Folder;
+
+pub const PREDS: &str = "segment,y,p\na,0,0.1\na,0,0.4\na,1,0.35\na,1,0.8\nb,1,0.9\nb,0,0.2\n";
+
+#[test]
+fn files_become_tables_in_every_way() {
+    let folder = Folder::with(&[("in/My Preds.csv", PREDS)]);
+    let sql = |table: &str| format!("SELECT auc(y, p) FROM {table} WHERE segment = 'a'");
+    for (arguments, table) in [
+        (&["in/My Preds.csv"][..], "my_preds"),
+        (&["-t", "Scores=in"], "scores"),
+        (&["-t", "piped=-"], "piped"),
+        (&[], "'in/*.csv'"),
+        (&["-c", "CREATE EXTERNAL TABLE e STORED AS CSV LOCATION 'in' OPTIONS ('format.has_header' 'true')"], "e"),
+        (&["-c", "\\load in/My Preds.csv"], "my_preds"),
+    ] {
+        let found = folder
+            .feed(&[arguments, &["--threads", "3", "--format", "json", "-c", &sql(table)]].concat(), PREDS)
+            .json();
+        assert_eq!(found, json!([{"auc(y, p)": 0.75}]), "{arguments:?}");
+    }
+}
+
+#[test]
+fn scripts_run_in_order_and_stop_at_the_first_failure() {
+    let folder = Folder::with(&[("two.sql", "\u{FEFF}-- a comment;\r\nSELECT 'a;b'\r\n  AS two")]);
+    let run = folder.run(&["--format", "csv", "-c", "SELECT 1 AS one", "-f", "two.sql", "-c", "SELECT nope; SELECT 4"]);
+    run.fails(1, &["nope"]);
+    assert_eq!(run.out, "one\n1\ntwo\n\"a;b\"\n");
+    assert_eq!(folder.feed(&[], "\\format csv\nSELECT 1 AS a;\n\\q\nSELECT nope;").ok(), "a\n1\n");
+}
+
+#[test]
+fn bad_input_gets_one_line_with_the_way_out() {
+    let folder = Folder::with(&[("preds.csv", PREDS)]);
+    for (sql, words) in [
+        ("SELECT * FROM 'pred.csv'", &["pred.csv: no such file", "did you mean preds.csv?"][..]),
+        ("SELECT * FROM pred", &["no table named pred", "did you mean preds?"]),
+        ("SELECT segmnet FROM preds", &["no column named segmnet", "did you mean segment?"]),
+        ("SELECT auc(y, score) FROM preds", &["no column named score", "segment, y, p"]),
+        ("SELECT roc_acu(y, p) FROM preds", &["no function named roc_acu", "did you mean roc_auc?"]),
+        ("SELECT auc(y) FROM preds", &["auc(label, score [, weight])"]),
+        ("SELECT auc(segment, p) FROM preds WHERE segment = 'a'", &["'a'", "auc(segment = 'a', p)"]),
+        ("SELECT auc(y, p / 0 * 0) FROM preds", &["NaN", "isnan"]),
+        ("SELECT f1(y, p) FROM preds", &["f1(y, p >= 0.5)"]),
+        ("SELECT sqrt(1, 2, 3)", &["sqrt"]),
+        ("SELEC 1", &["syntax error"]),
+        ("\\timng", &["did you mean \\timing?"]),
+    ] {
+        let run = folder.run(&["preds.csv", "-c", sql]);
+        run.fails(1, words);
+        assert!(run.out.is_empty());
+    }
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    let folder = Folder::with(&[("a/preds.csv", PREDS), ("b/preds.csv", PREDS)]);
+    for (arguments, word) in [
+        (&["--format", "xml"][..], "xml"),
+        (&["--threads", "0"], "threads"),
+        (&["--memory-limit", "256"], "512M"),
+        (&["-t", "preds"], "preds=data"),
+        (&["-t", "preds=-"], "standard input"),
+        (&["a/preds.csv", "b/preds.csv"], "two tables"),
+        (&["-o", "out.xlsx"], ".parquet"),
+    ] {
+        folder.run(arguments).fails(2, &[word]);
+    }
+}
+
+#[test]
+fn constants_are_checked_before_any_data_is_read() {
+    let folder = Folder::with(&[("preds.csv", "y,p\n7,0.5\n")]);
+    for call in ["gains_table(y, p, 0), auc(y, p)", "auc(y, p), ece(y, p, y)"] {
+        folder.run(&["preds.csv", "-c", &format!("SELECT {call} FROM preds")]).fails(1, &["bins must be"]);
+    }
+    folder
+        .run(&["preds.csv", "-c", "SELECT ece(y, p, 0) OVER (ORDER BY p) FROM preds WHERE y < 0"])
+        .fails(1, &["bins must be"]);
+}
+
+#[test]
+fn fields_are_read_with_a_dot_and_casts_tell_calls_apart() {
+    let folder = Folder::with(&[("preds.csv", PREDS)]);
+    let calls =
+        "confusion(y, p >= 0.3).tp AS tp, gains_table(y, p, 2)[1].n AS n, auc(y, p) AS a, auc(y, CAST(p AS INT)) AS b";
+    let found = folder.json(&format!("SELECT {calls} FROM 'preds.csv' WHERE segment = 'a'"));
+    assert_eq!(found, json!([{"tp": 2, "n": 2, "a": 0.75, "b": 0.5}]));
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let folder = Folder::new();
+    let mut command = folder.command(&["--format", "csv", "-c", "SELECT * FROM range(1000000000000)"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn an_unusable_temp_folder_is_named() {
+    let folder = Folder::with(&[("file", "x")]);
+    folder
+        .run(&["--temp-dir", "file/inside", "-c", "SELECT 1"])
+        .fails(1, &["cannot spill to file/inside", "--temp-dir"]);
+    let mut spilling =
+        folder.command(&["--memory-limit", "1M", "-c", "SELECT auc(value % 2, value) FROM range(300000)"]);
+    let output = spilling.env("TMPDIR", "file/inside").env("TMP", "file/inside").output().unwrap();
+    assert!(
+        output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("cannot spill to"),
+        "{output:?}"
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_leaves_no_spill_and_no_output() {
+    let folder = Folder::with(&[("spill/.keep", ""), ("out.csv", "old")]);
+    let endless = "SELECT auc(value % 2, value) FROM range(1000000000000)";
+    let mut command = folder.command(&["--memory-limit", "1M", "--temp-dir", "spill", "-o", "out.csv", "-c", endless]);
+    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+    while folder.names("spill").len() < 2 && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    let kill = format!("kill -INT {}", child.id());
+    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_eq!(
+        (folder.names("spill"), folder.names(""), folder.read("out.csv")),
+        (vec![".keep".into()], vec!["out.csv".into(), "spill".into()], "old".into())
+    );
+}
+
+#[test]
+fn completions_come_from_the_arguments() {
+    assert!(Folder::new().run(&["completions", "bash"]).ok().contains("--memory-limit"));
+}
