@@ -34,16 +34,8 @@ struct Row {
     grade_chances: [f64; 3],
 }
 
-/// The table behind `--demo`: 60,000 seeded, synthetic predictions.
-///
-/// | Column | Holds |
-/// |---|---|
-/// | `segment`, `day`, `user_id` | five segments, January to June 2026, 3,000 users |
-/// | `y` | the label, 0 or 1 |
-/// | `p`, `p_new` | two models' probabilities; from April, `p` drifts in the `partner` segment |
-/// | `points` | `p` as a scorecard, where high means good |
-/// | `w` | a weight |
-/// | `grade`, `grade_pred`, `p_a`, `p_b`, `p_c` | three classes, the prediction, and each class's probability |
+/// The table behind `--demo`: 60,000 seeded, synthetic predictions, with a `segment`, a label `y`
+/// and a probability `p`. `docs/shell.md` lists all its columns.
 #[must_use]
 #[expect(clippy::missing_panics_doc, reason = "the columns are all of one length")]
 pub fn demo_table() -> RecordBatch {

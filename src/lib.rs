@@ -33,10 +33,15 @@ mod suggest;
 
 pub use datafusion;
 pub use demo::demo_table;
-#[doc(hidden)]
-pub use functions::reference;
 pub use functions::{FUNCTIONS, Function, Metric, RunningMetric, expr_fn, metric};
 pub use session::{Rows, Session, SessionBuilder, SessionStateBuilderExt, message, register_all};
-pub use source::{InputFormat, ReadOptions, parse_encoding, parse_separator, table_name};
+pub use source::{InputFormat, ReadOptions, parse_encoding, parse_separator};
+
+/// What the `rocql` binary and its tests share with the library. It may change in any release.
 #[doc(hidden)]
-pub use suggest::did_you_mean;
+pub mod internal {
+    pub use crate::functions::reference;
+    pub use crate::session::of_panic;
+    pub use crate::source::{expand_home, table_name};
+    pub use crate::suggest::did_you_mean;
+}

@@ -113,7 +113,7 @@ impl Metric {
         function.result_type(
             &[&types[..columns], &vec![DataType::Float64; function.constants.len()], &types[columns..]].concat(),
         )?;
-        let names: Vec<_> = names.iter().copied().map(Some).collect();
+        let names: Vec<_> = names.iter().map(|&name| Some(name.into())).collect();
         let accumulator = Single::new(Call::new(function, constants, types.clone(), &names)?, Use::OneGroup)?;
         Ok(RunningMetric { types, accumulator })
     }

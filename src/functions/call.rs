@@ -3,18 +3,18 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions};
-use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Float64Type, Schema};
+use datafusion::arrow::array::{Array, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::utils::quote_identifier;
-use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::common::{DataFusionError, Result, ScalarValue, plan_err};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_expr_common::physical_expr::{fmt_sql, is_volatile};
 
 use super::Function;
+use super::function::{Constant, plain_type};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -27,26 +27,25 @@ pub struct Call {
 }
 
 impl Call {
+    /// `names` are those of the arguments that have one.
     pub fn new(
         function: &'static Function,
         given: &[f64],
         types: Vec<DataType>,
-        names: &[Option<&str>],
+        names: &[Option<String>],
     ) -> Result<Self> {
-        let mut constants = Vec::new();
-        for (i, (name, constant)) in function.constants.iter().enumerate() {
-            match given.get(i).copied().or(constant.default) {
-                Some(value) if (constant.is_valid)(value) => constants.push(value),
-                Some(value) => return plan_err!("{}: {name} must be {}, not {value}", function.name, constant.rule),
-                None => return plan_err!("{}: {name} is missing; call it as {}", function.name, function.signature()),
-            }
-        }
-        let parameters = function.columns.iter().chain(&["weight"]);
-        let name = |(i, parameter): (usize, &&str)| match names.get(i) {
-            Some(Some(name)) if !name.starts_with("__") => quote_identifier(name).into_owned(),
-            _ => (*parameter).to_owned(),
+        let constant = |(place, (name, constant)): (usize, &(&str, Constant))| {
+            let Some(value) = given.get(place).copied().or(constant.default) else {
+                return plan_err!("{}: {name} is missing; call it as {}", function.name, function.signature());
+            };
+            function.constant(place, Some(&value.into()))
         };
-        let names = parameters.take(types.len()).enumerate().map(name).collect();
+        let constants = function.constants.iter().enumerate().map(constant).collect::<Result<_>>()?;
+        let parameters = function.columns.iter().chain(&["weight"]).take(types.len());
+        let names = parameters
+            .enumerate()
+            .map(|(i, &parameter)| names.get(i).cloned().flatten().unwrap_or_else(|| parameter.into()))
+            .collect();
         Ok(Self { function, constants, types, names })
     }
 
@@ -57,28 +56,11 @@ impl Call {
         types: &[DataType],
         distinct: bool,
     ) -> Result<Self> {
-        let name = function.name;
-        if distinct {
-            return plan_err!(
-                "{name} does not take DISTINCT; remove repeated rows first, with SELECT DISTINCT in a subquery"
-            );
-        }
-        let mut constants = Vec::new();
-        for ((parameter, constant), argument) in function.constants.iter().zip(&arguments[function.columns.len()..]) {
-            match constant_value(argument)? {
-                Some(value) => constants.push(value),
-                None => {
-                    return plan_err!(
-                        "{name}: {parameter} must be a constant, {}; call it as {}",
-                        constant.rule,
-                        function.signature()
-                    );
-                }
-            }
-        }
-        let columns = Self::without_constants(function, arguments);
-        let names: Vec<_> = columns.iter().map(|column| column.downcast_ref::<Column>().map(Column::name)).collect();
-        Self::new(function, &constants, Self::without_constants(function, types), &names)
+        function.refuse_distinct(distinct)?;
+        let constants = arguments[function.columns.len()..].iter().take(function.constants.len()).enumerate();
+        let constants = constants.map(|(place, argument)| function.constant(place, constant_value(argument)?.as_ref()));
+        let names: Vec<_> = Self::without_constants(function, arguments).iter().map(as_written).collect();
+        Self::new(function, &constants.collect::<Result<Vec<_>>>()?, Self::without_constants(function, types), &names)
     }
 
     /// Of all a call's arguments, the columns and the weight.
@@ -95,13 +77,20 @@ impl Call {
         &self.names[argument]
     }
 
-    /// The call as SQL, with one argument written otherwise.
-    pub fn rewritten(&self, argument: usize, text: impl Display) -> String {
+    /// The call as SQL, with some arguments written otherwise.
+    pub fn rewritten(&self, changes: &[(usize, String)]) -> String {
         let mut arguments = self.names.clone();
-        arguments[argument] = text.to_string();
+        for (argument, text) in changes {
+            arguments[*argument].clone_from(text);
+        }
         let columns = self.function.columns.len();
         arguments.splice(columns..columns, self.constants.iter().map(f64::to_string));
         format!("{}({})", self.function.name, arguments.join(", "))
+    }
+
+    /// The call as SQL, with `suffix` after one argument.
+    pub fn with_suffix(&self, argument: usize, suffix: impl Display) -> String {
+        self.rewritten(&[(argument, format!("{} {suffix}", self.name(argument)))])
     }
 
     /// "auc: the label y holds 2", followed by `advice`.
@@ -130,23 +119,29 @@ impl Call {
 pub fn literal(array: &dyn Array, row: usize) -> String {
     const LONGEST: usize = 60;
     let text = array_value_to_string(array, row).unwrap_or_default();
-    if !super::function::plain_type(array.data_type()).is_string() {
+    if !plain_type(array.data_type()).is_string() {
         return text;
     }
     let shown: String = text.chars().take(LONGEST).collect();
     format!("'{}{}'", shown.replace('\'', "''"), if shown.len() < text.len() { "…" } else { "" })
 }
 
-/// The number that an expression always has, if there is one.
-fn constant_value(argument: &Arc<dyn PhysicalExpr>) -> Result<Option<f64>> {
+/// An argument as SQL, unless that is long or has names of DataFusion's making.
+fn as_written(argument: &Arc<dyn PhysicalExpr>) -> Option<String> {
+    let text = match argument.downcast_ref::<Column>() {
+        Some(column) => quote_identifier(column.name()).into_owned(),
+        None => format!("({})", fmt_sql(argument.as_ref())),
+    };
+    (text.len() <= 60 && !text.contains("__")).then_some(text)
+}
+
+/// The value that an expression always has, if there is one.
+fn constant_value(argument: &Arc<dyn PhysicalExpr>) -> Result<Option<ScalarValue>> {
     if !collect_columns(argument).is_empty() || is_volatile(argument) {
         return Ok(None);
     }
     let one_row = RecordBatchOptions::new().with_row_count(Some(1));
     let value =
         argument.evaluate(&RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?)?;
-    if !value.data_type().is_numeric() {
-        return Ok(None);
-    }
-    Ok(cast(&value.into_array(1)?, &DataType::Float64)?.as_primitive::<Float64Type>().iter().next().flatten())
+    ScalarValue::try_from_array(&value.into_array(1)?, 0).map(Some)
 }

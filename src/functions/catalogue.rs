@@ -140,7 +140,7 @@ macro_rules! probability {
     ($term:expr, $answer:expr; $($bins:ident)?) => {
         Formula::Probability(ProbabilityFormula {
             shape: probability_shape($answer),
-            term: $term,
+            terms: |labels, probabilities, terms| super::probability::terms(labels, probabilities, terms, $term),
             answer: |bins, answers| $answer(bins).push_to(answers),
         })
     };

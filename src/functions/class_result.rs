@@ -53,8 +53,7 @@ fn shown_type(class_type: &DataType) -> DataType {
 pub fn way_out(call: &Call, class: &str) -> String {
     let name = call.function.name;
     let averaged = if matches!(name, "precision" | "recall") { name } else { "f1" };
-    let one_class = call.rewritten(0, format_args!("{} = {class}", call.name(0)));
-    let one_class = one_class.replacen(&format!(", {}", call.name(1)), &format!(", {} = {class}", call.name(1)), 1);
+    let one_class = call.rewritten(&[0, 1].map(|argument| (argument, format!("{} = {class}", call.name(argument)))));
     format!(
         ", but {name} is for labels that are Boolean, 0/1 or -1/1; use {averaged}_macro, or pick the positive class, as in {one_class}"
     )

@@ -1,7 +1,7 @@
 //! What the catalogue says of a function.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{Result, ScalarValue, plan_err};
 
 use super::catalogue::FUNCTIONS;
 use super::{class_result, result};
@@ -56,8 +56,8 @@ pub(crate) enum ClassFormula {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ProbabilityFormula {
     pub shape: Shape,
-    /// Of a row's label and probability.
-    pub term: fn(f64, f64) -> f64,
+    /// Of the rows' labels and probabilities.
+    pub terms: fn(&[u8], &[f64], &mut [f64]),
     pub answer: fn(&[Bin], &mut Answers),
 }
 
@@ -120,6 +120,29 @@ impl Function {
         self.columns.len() + self.constants.iter().filter(|(_, constant)| constant.default.is_none()).count()
     }
 
+    pub(crate) fn refuse_distinct(&self, distinct: bool) -> Result<()> {
+        if distinct {
+            return plan_err!(
+                "{} does not take DISTINCT; remove repeated rows first, with SELECT DISTINCT in a subquery",
+                self.name
+            );
+        }
+        Ok(())
+    }
+
+    /// One of its constants, given the argument's value if that is constant at all.
+    pub(crate) fn constant(&self, place: usize, given: Option<&ScalarValue>) -> Result<f64> {
+        let (function, (name, Constant { rule, is_valid, .. })) = (self.name, &self.constants[place]);
+        match given.filter(|given| given.data_type().is_numeric()).map(|given| given.cast_to(&DataType::Float64)) {
+            Some(Ok(ScalarValue::Float64(Some(value)))) if is_valid(value) => Ok(value),
+            Some(Ok(ScalarValue::Float64(Some(value)))) => plan_err!("{function}: {name} must be {rule}, not {value}"),
+            _ => {
+                let weight = if self.takes_weight() { "" } else { ", which takes no weight" };
+                plan_err!("{function}: {name} must be a constant, {rule}; call it as {}{weight}", self.signature())
+            }
+        }
+    }
+
     /// Whether a call with so many arguments has a weight.
     pub(crate) fn is_weighted(&self, arguments: usize) -> bool {
         arguments > self.columns.len() + self.constants.len()
@@ -130,7 +153,7 @@ impl Function {
     /// Text passes where a number is needed, so that the error can show one of its values.
     pub(crate) fn result_type(&self, types: &[DataType]) -> Result<DataType> {
         if !(self.required()..=self.parameters().count()).contains(&types.len()) {
-            return plan_err!("{} was given {} arguments; call it as {}", self.name, types.len(), self.signature());
+            return plan_err!("{}: the number of arguments is wrong; call it as {}", self.name, self.signature());
         }
         for (parameter, given) in self.parameters().zip(types) {
             let plain = plain_type(given);

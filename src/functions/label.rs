@@ -97,7 +97,7 @@ pub fn binary(call: &Call, argument: usize, array: &ArrayRef, codes: &mut Vec<u8
     if !plain_type(array.data_type()).is_string() && whole_numbers(&array.slice(row, 1))?.is_err() {
         return Err(not_a_class(call, argument, array, row));
     }
-    let fix = call.rewritten(argument, format_args!("{} = {}", call.name(argument), literal(array, row)));
+    let fix = call.with_suffix(argument, format_args!("= {}", literal(array, row)));
     let advice = format_args!(", but it must be Boolean, 0/1 or -1/1; say which value is positive, as in {fix}");
     Err(call.bad_value(argument, array, row, advice))
 }
@@ -107,13 +107,19 @@ pub fn not_a_class(call: &Call, argument: usize, array: &ArrayRef, row: usize) -
     if literal(array, row) == "NaN" {
         return nan_error(call, argument);
     }
-    let fix = call.rewritten(argument, format_args!("{} >= 0.5", call.name(argument)));
-    let first = if argument == 0 { "put the label first, or " } else { "" };
-    call.bad_value(argument, array, row, format_args!(", which is not a class; {first}give a threshold, as in {fix}"))
+    let advice = if argument == 0 {
+        format!(
+            "the label comes first, as in {}",
+            call.rewritten(&[(0, call.name(1).into()), (1, call.name(0).into())])
+        )
+    } else {
+        format!("give a threshold, as in {}", call.with_suffix(argument, ">= 0.5"))
+    };
+    call.bad_value(argument, array, row, format_args!(", which is not a class; {advice}"))
 }
 
 pub fn both_negatives(call: &Call, argument: usize) -> DataFusionError {
-    let fix = call.rewritten(argument, format_args!("{} = 1", call.name(argument)));
+    let fix = call.with_suffix(argument, "= 1");
     call.bad_argument(
         argument,
         format_args!("holds both 0 and -1 in one group; say which value is positive, as in {fix}"),

@@ -6,6 +6,8 @@ use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
+use itertools::izip;
+
 use super::accumulator::{Blobs, State, Use};
 use super::function::ProbabilityFormula;
 use super::label::{Labels, ONE};
@@ -15,7 +17,7 @@ use crate::metrics::answer::Answers;
 use crate::metrics::number::{ExactSum, Sum, Total};
 use crate::metrics::probability::{Bin, bin_index};
 use crate::state::check_total_weight;
-use crate::state::sums::Sums;
+use crate::state::sums::{Addition, Sums};
 
 /// The labels' negative values, and the bins.
 pub const STATE_TYPES: [DataType; 2] = [DataType::UInt8, DataType::LargeBinary];
@@ -29,9 +31,18 @@ pub fn new_state(call: &Call, formula: ProbabilityFormula, usage: Use) -> Box<dy
             bins,
             labels: Labels::default(),
             sums: Sums::default(),
+            terms: Vec::new(),
+            indices: Vec::new(),
         })
     }
     if usage == Use::Sliding { make::<ExactSum>(call, formula) } else { make::<Sum>(call, formula) }
+}
+
+/// Fills in each row's term, in a loop of its own that is compiled for each metric.
+pub fn terms(labels: &[u8], probabilities: &[f64], terms: &mut [f64], term: impl Fn(f64, f64) -> f64) {
+    for (slot, &label, &probability) in izip!(terms, labels, probabilities) {
+        *slot = term(f64::from(label & ONE), probability);
+    }
 }
 
 struct Probabilities<T> {
@@ -40,6 +51,8 @@ struct Probabilities<T> {
     bins: f64,
     labels: Labels,
     sums: Sums<T>,
+    terms: Vec<f64>,
+    indices: Vec<u32>,
 }
 
 impl<T: Total<Mass = f64>> State for Probabilities<T> {
@@ -47,24 +60,38 @@ impl<T: Total<Mass = f64>> State for Probabilities<T> {
         let labels = self.labels.read(&self.call, rows)?;
         let probabilities = numbers(&self.call, 1, &rows.columns[1])?;
         let probabilities = probabilities.values();
-        if let Some(row) = probabilities.iter().position(|probability| !(0.0..=1.0).contains(probability)) {
+        let is_valid = |probability: f64| (probability >= 0.0) & (probability <= 1.0);
+        if !probabilities.iter().fold(true, |all, &probability| all & is_valid(probability)) {
+            let row = probabilities.iter().position(|&probability| !is_valid(probability)).unwrap_or(0);
             if probabilities[row].is_nan() {
                 return Err(nan_error(&self.call, 1));
             }
-            let fix = self.call.rewritten(1, format_args!("1 / (1 + exp(-{}))", self.call.name(1)));
+            let fix = self.call.rewritten(&[(1, format!("1 / (1 + exp(-{}))", self.call.name(1)))]);
             let advice = format_args!(", which is not between 0 and 1; if it is a logit, write {fix}");
             return Err(self.call.bad_value(1, &rows.columns[1], row, advice));
         }
-        let (weights, term, bins) = (rows.signed_weights(), self.formula.term, self.bins);
-        let additions = labels.iter().zip(probabilities).enumerate().map(|(row, (&label, &probability))| {
-            let (label, weight) = (f64::from(label & ONE), weights.as_ref().map_or(1.0, |weights| weights[row]));
-            let index = bin_index(probability, bins).into();
-            (
-                rows.groups[row],
-                Bin { index, weight, positives: weight * label, terms: weight * term(label, probability) },
-            )
-        });
-        self.sums.add(rows.group_count, bins as usize, additions);
+        let (weights, bins) = (rows.signed_weights(), self.bins);
+        self.terms.resize(labels.len(), 0.0);
+        (self.formula.terms)(labels, probabilities, &mut self.terms);
+        self.indices.resize(labels.len(), 0);
+        if bins > 1.0 {
+            self.indices
+                .iter_mut()
+                .zip(probabilities)
+                .for_each(|(index, &probability)| *index = bin_index(probability, bins));
+        }
+        let places = rows.groups.iter().zip(&self.indices).zip(labels.iter().zip(&self.terms));
+        let addition = |((&group, &index), (&label, &term)): ((&usize, &u32), (&u8, &f64)), weight: f64| {
+            (group, index as usize, Addition { positive: label == ONE, weight, term: weight * term })
+        };
+        match weights {
+            None => self.sums.add(rows.group_count, bins as usize, places.map(|row| addition(row, 1.0))),
+            Some(weights) => self.sums.add(
+                rows.group_count,
+                bins as usize,
+                places.zip(&*weights).map(|(row, &weight)| addition(row, weight)),
+            ),
+        }
         Ok(())
     }
 
@@ -83,7 +110,7 @@ impl<T: Total<Mass = f64>> State for Probabilities<T> {
         let blobs = exported[1].as_binary::<i64>();
         let bins_of = |row: usize| blobs.value(row).chunks_exact(size_of::<Bin>()).map(bytemuck::pod_read_unaligned);
         let additions = groups.iter().enumerate().flat_map(|(row, &group)| bins_of(row).map(move |bin| (group, bin)));
-        self.sums.add(group_count, self.bins as usize, additions);
+        self.sums.merge(group_count, self.bins as usize, additions);
         Ok(())
     }
 

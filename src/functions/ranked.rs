@@ -197,6 +197,7 @@ impl<E: Answerable> RankStore for Ranked<E, Store<E>> {
     }
 
     fn spill(&mut self, workspace: &Workspace) -> Result<()> {
+        (self.reader.keys, self.reader.tags) = Default::default();
         self.rows.spill(workspace).map_err(failure)
     }
 

@@ -113,9 +113,14 @@ pub fn refuse_text(call: &Call, argument: usize, array: &ArrayRef) -> Result<()>
         return Ok(());
     }
     let parsed = cast(array, &DataType::Float64)?;
-    let row = (0..parsed.len()).find(|&row| parsed.is_null(row)).unwrap_or(0);
-    let fix = call.rewritten(argument, format_args!("CAST({} AS DOUBLE)", call.name(argument)));
-    Err(call.bad_value(argument, array, row, format_args!(", which is text; it must be a number, as in {fix}")))
+    let word = (0..parsed.len()).find(|&row| parsed.is_null(row));
+    let fix = call.rewritten(&[(argument, format!("CAST({} AS DOUBLE)", call.name(argument)))]);
+    let advice = if word.is_some() {
+        "is not a number; is this the right column?".into()
+    } else {
+        format!("is text; make it a number, as in {fix}")
+    };
+    Err(call.bad_value(argument, array, word.unwrap_or(0), format_args!(", which {advice}")))
 }
 
 /// An argument that is used in arithmetic.
@@ -128,9 +133,6 @@ pub fn nan_error(call: &Call, argument: usize) -> DataFusionError {
     let name = call.name(argument);
     call.bad_argument(
         argument,
-        format_args!(
-            "holds NaN; leave such rows out with {} FILTER (WHERE NOT isnan({name}))",
-            call.rewritten(argument, name)
-        ),
+        format_args!("holds NaN; leave such rows out with {} FILTER (WHERE NOT isnan({name}))", call.rewritten(&[])),
     )
 }

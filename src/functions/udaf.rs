@@ -4,16 +4,13 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::expr::{AggregateFunctionParams, WindowFunctionParams};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, DocSection, Documentation, Expr, GroupsAccumulator, Signature,
-    Volatility, udaf_default_display_name, udaf_default_schema_name, udaf_default_window_function_schema_name,
+    Volatility,
 };
-use itertools::Itertools;
 
 use super::accumulator::{Grouped, Single, Use, state_types};
 use super::{Call, Function};
@@ -73,11 +70,6 @@ fn types(fields: &[FieldRef]) -> Vec<DataType> {
     fields.iter().map(|field| field.data_type().clone()).collect()
 }
 
-fn has_cast<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Result<bool> {
-    let is_cast = |expression: &Expr| Ok(matches!(expression, Expr::Cast(_) | Expr::TryCast(_)));
-    expressions.into_iter().try_fold(false, |found, expression| Ok(found || expression.exists(is_cast)?))
-}
-
 impl AggregateUDFImpl for Udaf {
     fn name(&self) -> &str {
         self.function.name
@@ -93,20 +85,6 @@ impl AggregateUDFImpl for Udaf {
 
     fn documentation(&self) -> Option<&Documentation> {
         Some(&self.documentation)
-    }
-
-    /// DataFusion leaves casts out of names, and then refuses two calls that differ only by one.
-    fn schema_name(&self, params: &AggregateFunctionParams) -> Result<String> {
-        if has_cast(params.args.iter().chain(params.filter.as_deref()))? {
-            udaf_default_display_name(self, params)
-        } else {
-            udaf_default_schema_name(self, params)
-        }
-    }
-
-    fn window_function_schema_name(&self, params: &WindowFunctionParams) -> Result<String> {
-        let name = udaf_default_window_function_schema_name(self, params)?;
-        Ok(if has_cast(&params.args)? { format!("{name} of {}", params.args.iter().join(", ")) } else { name })
     }
 
     /// Casts nothing, since a cast can tie scores that differ. Checks nothing either: DataFusion

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::datasource::physical_plan::{
     FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
@@ -20,9 +20,14 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ChildrenPropertiesMode, ExecutionPlan, ReplaceChildrenOptions};
 
-/// An extension of a Parquet file in a scan: its text columns that have only dictionary pages.
-#[derive(Debug)]
-pub struct DictionaryColumns(pub BTreeSet<usize>);
+/// An extension of a Parquet file in a scan.
+#[derive(Clone, Debug)]
+pub struct DictionaryColumns {
+    /// As the file has it; a reader takes no other nullability or metadata.
+    pub schema: SchemaRef,
+    /// The text columns that have only dictionary pages.
+    pub columns: BTreeSet<usize>,
+}
 
 /// `plan`, with those of its `wanted` columns that come straight from such a file as dictionaries.
 pub fn keep_dictionaries(plan: &Arc<dyn ExecutionPlan>, wanted: &BTreeSet<usize>) -> Result<Arc<dyn ExecutionPlan>> {
@@ -65,27 +70,30 @@ fn rescan(
     let mut chosen = passed_through(projection.as_ref(), wanted);
     for file in config.file_groups.iter().flat_map(FileGroup::iter) {
         let stored = file.extensions.get::<DictionaryColumns>();
-        chosen.retain(|column| stored.is_some_and(|stored| stored.0.contains(column)));
+        chosen.retain(|column| stored.is_some_and(|stored| stored.columns.contains(column)));
     }
     if chosen.is_empty() {
         return Ok(None);
     }
 
-    let mut fields = config.file_schema().fields().to_vec();
-    for column in chosen {
-        let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
-        fields[column] = Arc::new(fields[column].as_ref().clone().with_data_type(dictionary));
-    }
-    let file_schema = Arc::new(Schema::new(fields));
+    let encoded = |schema: &Schema| {
+        let mut fields = schema.fields().to_vec();
+        for &column in &chosen {
+            let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
+            fields[column] = Arc::new(fields[column].as_ref().clone().with_data_type(dictionary));
+        }
+        Arc::new(Schema::new(fields))
+    };
+    let file_schema = encoded(config.file_schema());
     let with_schema = |group: &FileGroup| {
         let mut files = group.files().to_vec();
         for file in &mut files {
-            file.arrow_schema = Some(Arc::clone(&file_schema));
+            file.arrow_schema = file.extensions.get::<DictionaryColumns>().map(|stored| encoded(&stored.schema));
         }
         FileGroup::new(files)
     };
     let table_schema =
-        TableSchema::builder(Arc::clone(&file_schema)).with_table_partition_cols(config.table_partition_cols().clone());
+        TableSchema::builder(file_schema).with_table_partition_cols(config.table_partition_cols().clone());
     let new_source =
         ParquetSource::new(table_schema.build()).with_table_parquet_options(source.table_parquet_options().clone());
     let Some(new_source) = new_source.try_pushdown_projection(projection)? else { return Ok(None) };

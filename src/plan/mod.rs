@@ -7,6 +7,7 @@
 mod aggregation;
 mod buckets;
 mod dictionary;
+mod early_checks;
 mod exec;
 mod phases;
 mod resources;
@@ -14,4 +15,4 @@ mod rule;
 mod table;
 
 pub use dictionary::DictionaryColumns;
-pub use rule::add_rule;
+pub use rule::add_rules;

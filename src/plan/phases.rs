@@ -26,6 +26,8 @@ use crate::state::workspace::Workspace;
 const MAX_TABLE_GROUPS: usize = 1 << 16;
 /// Tables with more state than this, ranked rows aside, are joined by bucket on all threads.
 const MAX_JOINED_BYTES: usize = 1 << 24;
+/// What a table's buffers take, however few its rows.
+const BUFFER_BYTES: usize = 1 << 22;
 
 pub async fn run(
     aggregation: Arc<Aggregation>,
@@ -122,29 +124,34 @@ impl Reader {
             if too_large && self.buckets.is_none() {
                 self.buckets = Some(Buckets::new(&aggregation));
             }
-            self.keep_within_budget(unspillable, &resources)?;
+            if !self.fits() {
+                self = resources.spawn(|_| self.spill()).await?;
+            }
         }
         self.buckets.iter_mut().try_for_each(Buckets::seal)?;
         Ok(self)
     }
 
-    fn keep_within_budget(&mut self, unspillable: usize, resources: &Resources) -> Result<()> {
+    /// Whether what it holds is within its budget, and reserved.
+    fn fits(&self) -> bool {
+        let (unspillable, budget) = (self.table.unspillable(), self.workspace.budget);
         let spillable = self.table.spillable() + self.buckets.as_ref().map_or(0, Buckets::size);
-        let budget = self.workspace.budget;
-        if spillable <= budget.saturating_sub(unspillable).max(budget / 2)
+        spillable <= budget.saturating_sub(unspillable).max(budget / 2)
             && self.reservation.try_resize(unspillable + spillable).is_ok()
-        {
-            return Ok(());
+    }
+
+    fn spill(mut self) -> Result<Self> {
+        self.table.spill(&self.workspace)?;
+        self.buckets.iter_mut().try_for_each(|buckets| buckets.spill(&self.workspace))?;
+        let (left, share) = (self.table.unspillable(), self.workspace.budget);
+        // Others may fill the pool with what they can spill, so its own share is never refused.
+        // Nor is a table that has stopped growing.
+        if left <= share.max(BUFFER_BYTES) || self.buckets.is_some() {
+            self.reservation.resize(left.min(share));
+        } else {
+            self.reservation.try_resize(left)?;
         }
-        let Self { table, buckets, workspace, .. } = self;
-        resources.threads.install(|| table.spill(workspace))?;
-        buckets.iter_mut().try_for_each(|buckets| buckets.spill(workspace))?;
-        if self.buckets.is_some() {
-            // The table has stopped growing, and all that follows can spill.
-            self.reservation.resize(self.table.unspillable().min(budget));
-            return Ok(());
-        }
-        self.reservation.try_resize(self.table.unspillable())
+        Ok(self)
     }
 }
 

@@ -13,6 +13,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 use super::Session;
+use super::syntax::NameCasts;
 use crate::functions::{FUNCTIONS, Function};
 use crate::source::{ExternalTables, FileCatalog, ReadOptions};
 use crate::state::workspace::spill_error;
@@ -53,8 +54,7 @@ pub trait SessionStateBuilderExt {
 impl SessionStateBuilderExt for SessionStateBuilder {
     fn with_rocql(mut self) -> Self {
         self.aggregate_functions().get_or_insert_default().extend(FUNCTIONS.iter().map(Function::udaf));
-        crate::plan::add_rule(&mut self);
-        self
+        crate::plan::add_rules(self)
     }
 }
 
@@ -123,7 +123,8 @@ impl SessionBuilder {
         let external: Arc<dyn TableProviderFactory> = Arc::new(ExternalTables(Arc::clone(&catalog)));
         let factories: HashMap<_, _> =
             ExternalTables::FORMATS.map(|format| (format.to_owned(), Arc::clone(&external))).into();
-        let state = SessionStateBuilder::new().with_default_features().with_rocql().with_table_factories(factories);
+        let mut state = SessionStateBuilder::new().with_default_features().with_rocql().with_table_factories(factories);
+        state.expr_planners().get_or_insert_default().insert(0, Arc::new(NameCasts));
         let context = SessionContext::from(state.with_config(config).with_runtime_env(runtime).build());
         context.register_catalog(catalog_name, Arc::new(schemas));
         Ok(Session { context, catalog, running: Mutex::default() })

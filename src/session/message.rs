@@ -1,12 +1,15 @@
 //! DataFusion's errors in a few plain words.
 
+use std::any::Any;
+
+use datafusion::arrow::error::ArrowError;
 use datafusion::common::utils::quote_identifier;
 use datafusion::common::{DataFusionError, SchemaError, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::parser::ParserError;
 use itertools::Itertools;
 
-use crate::did_you_mean;
+use crate::suggest::did_you_mean;
 
 /// An error's cause and the way out, without DataFusion's layers and lists of candidates.
 #[must_use]
@@ -41,22 +44,48 @@ pub fn message(error: &DataFusionError) -> String {
         DataFusionError::ExecutionJoin(cause) => {
             unforeseen(&cause.to_string().replace("panicked with message", "stopped at"))
         }
-        _ => {
-            let text = error.message();
-            let noise = [
-                "No function matches",
-                "\n\tCandidate functions",
-                "You might need to add explicit",
-                "\nThis issue was likely caused",
-            ];
-            let start = text.find(noise[0]).filter(|_| text.contains("Internal error")).unwrap_or(0);
-            let end = noise[1..]
-                .iter()
-                .filter_map(|noise| text[start..].find(noise))
-                .min()
-                .map_or(text.len(), |end| start + end);
-            text[start..end].trim().into()
-        }
+        _ => reword(&error.message()),
+    }
+}
+
+fn reword(text: &str) -> String {
+    /// Some messages hold a whole expression tree.
+    const LONGEST: usize = 500;
+    let between = |start: &str, end: &str| Some(text.split_once(start)?.1.split_once(end)?.0);
+    if let Some(column) = between("column \"", "\" must appear in the GROUP BY") {
+        let column = column.rsplit('.').next().unwrap_or(column);
+        return format!("{column} is neither grouped nor inside an aggregate; add GROUP BY {column}");
+    }
+    if let Some(field) = between("Field ", " not found in struct") {
+        return format!("there is no field named {field}; \\h FUNCTION lists the fields of a result");
+    }
+    if text.starts_with("Physical plan does not support logical expression") {
+        let advice = "give it a name in the SELECT of a subquery, and use that name";
+        return format!("an aggregate, window or unnest cannot stand where the query has one; {advice}");
+    }
+    if let Some(call) = between("argument types '", "'.") {
+        return format!("{} does not take these types; cast its arguments", call.replace("Utf8View", "Text"));
+    }
+    let end =
+        ["\n\tCandidate functions", "\nThis issue was likely caused"].iter().filter_map(|noise| text.find(noise)).min();
+    let text = text[..end.unwrap_or(text.len())].trim();
+    text.char_indices().nth(LONGEST).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// Libraries panic on some damaged files.
+#[must_use]
+pub fn of_panic(panic: &(dyn Any + Send)) -> DataFusionError {
+    let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    DataFusionError::Internal(cause.unwrap_or_default().into())
+}
+
+pub fn may_be_damage(error: &DataFusionError) -> bool {
+    match error.find_root() {
+        DataFusionError::ArrowError(error, _) => matches!(**error, ArrowError::ParquetError(_)),
+        other => matches!(
+            other,
+            DataFusionError::ParquetError(_) | DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_)
+        ),
     }
 }
 
@@ -64,17 +93,36 @@ fn unforeseen(cause: &str) -> String {
     format!("the query could not be run ({cause}); if none of its files is damaged, please report this")
 }
 
-/// DataFusion suggests its nearest function however far off that is, and never an alias.
-pub fn suggest_function(error: DataFusionError, state: &SessionState) -> DataFusionError {
+pub fn no_such_table(name: &str, tables: &[String]) -> DataFusionError {
+    let is_meant_as_file = name.contains('.') || name.starts_with("read_") || tables.is_empty();
+    let hint = did_you_mean(name, tables).filter(|_| !is_meant_as_file).unwrap_or_else(|| {
+        if is_meant_as_file {
+            "a file goes in quotes, as in FROM 'preds.csv'".into()
+        } else {
+            format!("the tables are {}", tables.join(", "))
+        }
+    });
+    plan_datafusion_err!("there is no table named {name}; {hint}")
+}
+
+/// DataFusion suggests no table, and its nearest function however far off that is.
+pub fn suggest_name(error: DataFusionError, state: &SessionState, tables: &[String]) -> DataFusionError {
     let text = message(&error);
-    let Some((name, _)) = text.strip_prefix("Invalid function '").and_then(|rest| rest.split_once('\'')) else {
-        return error;
-    };
+    let quoted = |start: &str| Some(text.strip_prefix(start)?.split_once('\'')?.0);
+    if let Some(name) = quoted("table '").or(quoted("table function '")) {
+        return no_such_table(name.trim_start_matches("datafusion.").trim_start_matches("public."), tables);
+    }
+    let Some(name) = quoted("Invalid function '") else { return error };
     let known = state
         .aggregate_functions()
         .keys()
         .chain(state.scalar_functions().keys())
         .chain(state.window_functions().keys());
-    let hint = did_you_mean(name, known).unwrap_or_else(|| "\\h lists the metrics".into());
+    let hint = match name {
+        "year" | "quarter" | "month" | "week" | "day" | "hour" => {
+            format!("use date_part('{name}', ...) or date_trunc('{name}', ...)")
+        }
+        _ => did_you_mean(name, known).unwrap_or_else(|| "\\h lists the metrics".into()),
+    };
     plan_datafusion_err!("there is no function named {name}; {hint}")
 }

@@ -4,25 +4,27 @@ mod builder;
 mod message;
 mod names;
 mod stray;
+mod syntax;
 
+use std::collections::HashSet;
 use std::io::Read;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 pub use builder::{SessionBuilder, SessionStateBuilderExt, register_all};
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::SchemaProvider;
-use datafusion::common::{DataFusionError, Result, TableReference, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::{DataFrame, SessionContext};
-use futures::{StreamExt, TryStreamExt, stream};
-pub use message::message;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+pub use message::{message, of_panic};
 
-use self::names::Names;
+use self::names::Spellings;
 use crate::source::{FileCatalog, Reading};
 
 /// What the `rocql` shell runs on.
@@ -58,19 +60,15 @@ impl Rows {
     /// # Errors
     /// If it does, under any name.
     pub fn check_output(&self, path: &Path) -> Result<()> {
-        check_not_read(path, &self.files)
+        let Ok(target) = path.canonicalize() else { return Ok(()) };
+        if self.files.iter().any(|file| file.canonicalize().is_ok_and(|file| file == target)) {
+            return plan_err!(
+                "{}: the query reads this file, so it will not write over it; choose another name",
+                path.display()
+            );
+        }
+        Ok(())
     }
-}
-
-fn check_not_read(path: &Path, read: &[PathBuf]) -> Result<()> {
-    let Ok(target) = path.canonicalize() else { return Ok(()) };
-    if read.iter().any(|file| file.canonicalize().is_ok_and(|file| file == target)) {
-        return plan_err!(
-            "{}: the query reads this file, so it will not write over it; choose another name",
-            path.display()
-        );
-    }
-    Ok(())
 }
 
 impl Session {
@@ -121,17 +119,8 @@ impl Session {
         if let Some(table) = Reading::new(!exact).scope(self.catalog.file_table(name)).await? {
             return Ok((table.spelled_schema(), Some(table.describe())));
         }
-        let table = self.catalog.table(name).await?.ok_or_else(|| self.no_such_table(name))?;
+        let table = self.catalog.table(name).await?.ok_or_else(|| message::no_such_table(name, &self.table_names()))?;
         Ok((table.schema(), None))
-    }
-
-    fn no_such_table(&self, name: &str) -> DataFusionError {
-        let names = self.table_names();
-        let hint = crate::did_you_mean(name, &names).unwrap_or_else(|| match &names[..] {
-            [] => "read a file with FROM 'preds.parquet', or name it on the command line".into(),
-            names => format!("the tables are {}", names.join(", ")),
-        });
-        plan_datafusion_err!("there is no table named {name}; {hint}")
     }
 
     /// Plans one statement. Text files are read once beforehand, for their types;
@@ -149,14 +138,18 @@ impl Session {
     /// # Errors
     /// If the statement is wrong or fails; [`message`] words the error for people.
     pub async fn run(&self, sql: &str) -> Result<Rows> {
-        // Other statements keep or write what they read, so they cannot be started again.
-        let may_guess = names::is_query(&names::parse(sql)?);
+        // Other statements keep what they read, so they cannot be started again.
+        let may_guess = syntax::is_query(&syntax::parse(syntax::tokenize(sql)?)?);
         loop {
             let reading = Reading::new(may_guess);
             let outcome = match reading.scope(self.start(sql, &reading)).await {
-                Err(_) if may_guess && self.catalog.correct(&reading, true).await? => Ok(None),
-                Err(error) => Err(error),
                 Ok(rows) => self.first_rows(rows, &reading).await,
+                Err(error) => {
+                    // A wrong type may be to blame, but not for a wrong name; JSON may yet have that key.
+                    let is_about_a_name = message(&error).starts_with("there is no");
+                    let doubts = reading.suspects(|column| !is_about_a_name && column.is_named_in(sql));
+                    if may_guess && self.catalog.correct(doubts).await? { Ok(None) } else { Err(error) }
+                }
             };
             if let Some(rows) = outcome.map_err(|error| stray::explain(error, sql, &reading))? {
                 return Ok(rows);
@@ -169,50 +162,61 @@ impl Session {
         let first = rows.batches.try_next().await;
         let schema = rows.batches.schema();
         // A failed query's tasks must stop before the types are settled.
-        let rest = first.is_ok().then_some(rows.batches);
-        if self.catalog.correct(reading, false).await? {
+        let rest = matches!(first, Ok(Some(_))).then_some(rows.batches);
+        if self.catalog.correct(reading.unproved()).await? {
             return Ok(None);
         }
-        let rest = stream::iter(rest.filter(|_| matches!(first, Ok(Some(_))))).flatten();
-        let batches = stream::iter(first?.map(Ok::<RecordBatch, _>)).chain(rest);
+        let batches = stream::iter(first?.map(Ok)).chain(stream::iter(rest).flatten());
         Ok(Some(Rows { batches: Box::pin(RecordBatchStreamAdapter::new(schema, batches)), ..rows }))
     }
 
     async fn start(&self, sql: &str, reading: &Arc<Reading>) -> Result<Rows> {
         let frame = self.plan(sql, reading).await?;
-        let is_result = !frame.schema().fields().is_empty()
-            && !matches!(frame.logical_plan(), LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
+        let is_result = !frame.schema().fields().is_empty() && !matches!(frame.logical_plan(), LogicalPlan::Dml(_));
         let plan = frame.create_physical_plan().await?;
-        if let LogicalPlan::Copy(copy) = frame.logical_plan() {
-            check_not_read(copy.output_url.as_ref(), &reading.files())?;
-        }
         *self.running.lock().unwrap_or_else(PoisonError::into_inner) =
             Some((Arc::downgrade(&plan), Arc::downgrade(reading)));
-        let batches = execute_stream(Arc::clone(&plan), Arc::new(frame.task_ctx()))?;
-        // The plan's metrics are the query's progress, for as long as it runs.
-        let batches = RecordBatchStreamAdapter::new(batches.schema(), batches.inspect(move |_| _ = &plan));
-        Ok(Rows { batches: Box::pin(batches), is_result, files: reading.files() })
+        let mut batches = execute_stream(Arc::clone(&plan), Arc::new(frame.task_ctx()))?;
+
+        // On a task of its own, so that the caller can give up however long an operator keeps its thread.
+        let mut channel = RecordBatchReceiverStreamBuilder::new(plan.schema(), 1);
+        let (sender, files, reading) = (channel.tx(), reading.files(), Arc::clone(reading));
+        channel.spawn(async move {
+            // Its metrics are the query's progress.
+            let _plan = plan;
+            loop {
+                let next = AssertUnwindSafe(batches.try_next()).catch_unwind().await;
+                match next.unwrap_or_else(|panic| Err(message::of_panic(&*panic))) {
+                    Ok(Some(batch)) => _ = sender.send(Ok(batch)).await,
+                    Ok(None) => return Ok(()),
+                    Err(error) if message::may_be_damage(&error) => {
+                        return FileCatalog::find_damage(&reading).await.and(Err(error));
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        });
+        Ok(Rows { batches: channel.build(), is_result, files })
     }
 
     async fn plan(&self, sql: &str, reading: &Reading) -> Result<DataFrame> {
-        let state = self.context.state();
-        let statement = names::parse(sql)?;
-        let mut unknown = None;
-        for reference in
-            state.resolve_table_references(&statement)?.iter().filter(|reference| reference.schema().is_none())
-        {
-            let name = reference.table();
-            if !state.table_functions().contains_key(name) && self.catalog.table(name).await?.is_none() {
-                unknown = Some(self.no_such_table(name));
+        let (state, mut tokens) = (self.context.state(), syntax::tokenize(sql)?);
+        let mut columns = HashSet::new();
+        for reference in state.resolve_table_references(&syntax::parse(tokens.clone())?)? {
+            let is_table = reference.schema().is_none() && !state.table_functions().contains_key(reference.table());
+            if is_table && let Some(table) = self.catalog.table(reference.table()).await? {
+                columns.extend(table.schema().fields().iter().map(|field| field.name().clone()));
             }
         }
-        let names = Names::new(sql, &reading.tables())?;
-        let plan = match (state.statement_to_plan(names.statement()?).await, unknown) {
-            (Err(_), Some(unknown)) => return Err(unknown),
-            (plan, _) => plan.map_err(|error| message::suggest_function(error, &state))?,
-        };
-        stray::refuse_ordering(&plan, reading)?;
-        self.context.execute_logical_plan(if names::is_query(&statement) { names.respell(plan)? } else { plan }).await
+        let spellings = Spellings::fold(&mut tokens, &columns, &self.catalog.known_tables(), &reading.tables());
+        let statement = syntax::parse(tokens)?;
+        let is_query = syntax::is_query(&statement);
+        let plan = state
+            .statement_to_plan(statement)
+            .await
+            .map_err(|error| message::suggest_name(error, &state, &self.table_names()))?;
+        stray::refuse_ordering(&plan)?;
+        self.context.execute_logical_plan(if is_query { spellings.apply(plan)? } else { plan }).await
     }
 
     /// How many rows the latest statement of [`Self::run`] has read, while it runs.

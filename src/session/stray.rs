@@ -4,13 +4,14 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::utils::quote_identifier;
 use datafusion::common::{DataFusionError, Result};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, WindowFunctionDefinition};
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, SortExpr};
 
 use super::message;
-use crate::source::{Column, Reading, Stray, fold_case};
+use crate::source::{Column, FileTable, Reading, Stray};
 
-fn error(column: &Column, stray: &Stray) -> DataFusionError {
-    let (name, cause) = (quote_identifier(&column.name), &stray.cause);
+fn error(name: &str, stray: &Stray) -> DataFusionError {
+    let (name, cause) = (quote_identifier(name), &stray.cause);
     DataFusionError::Execution(format!(
         "the column {name} is text, since it has {cause}; mend the file, or make such values NULL with TRY_CAST({name} AS DOUBLE)"
     ))
@@ -18,67 +19,86 @@ fn error(column: &Column, stray: &Stray) -> DataFusionError {
 
 /// Replaces an error about types with its cause, if the statement names such a column.
 pub fn explain(error: DataFusionError, sql: &str, reading: &Reading) -> DataFusionError {
-    let (text, sql) = (message(&error), fold_case(sql));
+    let text = message(&error);
     let is_cast = matches!(error.find_root(), DataFusionError::ArrowError(error, _) if matches!(**error, ArrowError::CastError(_)));
-    let tables = reading.tables();
-    let is_named = |text: &str, column: &Column| {
-        text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == column.name)
-            || (column.name.contains([' ', '-', '.']) && text.contains(&column.name))
-    };
+    let is_about_text = is_cast || ["Utf8View", "Text", "one is text"].iter().any(|sign| text.contains(sign));
     let is_cause = |column: &&Column| {
-        let holds_text = text.contains(&format!(" {} holds '", quote_identifier(&column.name)));
-        holds_text || ((is_cast || text.contains("Utf8View") || text.contains("one is text")) && is_named(&sql, column))
+        text.contains(&format!(" {} holds '", quote_identifier(&column.name)))
+            || (is_about_text && column.is_named_in(sql))
     };
-    let mut causes =
-        tables.iter().flat_map(|table| &table.columns).filter(|column| column.stray.is_some()).filter(is_cause);
-    causes.find_map(|column| Some(self::error(column, column.stray.as_ref()?))).unwrap_or(error)
+    let tables = reading.tables();
+    let mut causes = tables.iter().flat_map(|table| &table.columns).filter(is_cause);
+    causes.find_map(|column| Some(self::error(&column.name, column.stray.as_ref()?))).unwrap_or(error)
 }
 
 /// Refuses to order such a column as text, which would put 10 before 9 without a word.
-/// Whole numbers may be codes, so only `min`, `max` and comparisons count for them, and not ORDER BY.
-pub fn refuse_ordering(plan: &LogicalPlan, reading: &Reading) -> Result<()> {
-    let tables = reading.tables();
-    let strays: Vec<_> = tables
-        .iter()
-        .flat_map(|table| &table.columns)
-        .filter_map(|column| Some((column, column.stray.as_ref()?)))
-        .collect();
-    if strays.is_empty() {
-        return Ok(());
-    }
+/// Whole numbers may be codes, so only extremes and comparisons count for them, and not ORDER BY.
+pub fn refuse_ordering(plan: &LogicalPlan) -> Result<()> {
     let check_node = |node: &LogicalPlan| {
-        let check = |expr: &Expr, only_sorted: bool| {
-            let is_text =
-                |input: &&LogicalPlan| expr.get_type(input.schema()).is_ok_and(|data_type| data_type.is_string());
-            let name = expr.try_as_col().filter(|_| node.inputs().iter().any(is_text)).map(|column| &column.name);
-            let found = strays
-                .iter()
-                .find(|(column, stray)| Some(&column.name) == name && (stray.has_fractions || !only_sorted));
-            found.map_or(Ok(()), |(column, stray)| Err(error(column, stray)))
+        let check = |expr: &Expr, only_sorted: bool| match origin(node, expr) {
+            Some((name, stray)) if stray.has_fractions || !only_sorted => Err(error(&name, &stray)),
+            _ => Ok(()),
         };
-        let is_extreme = |name: &str| matches!(name, "min" | "max");
+        let check_call = |name: &str, arguments: &[Expr], order: &[SortExpr]| {
+            let compared = arguments.iter().filter(|_| matches!(name, "min" | "max" | "least" | "greatest"));
+            compared
+                .map(|expr| (expr, false))
+                .chain(order.iter().map(|sort| (&sort.expr, true)))
+                .try_for_each(|(expr, sorted)| check(expr, sorted))
+        };
         if let LogicalPlan::Sort(sort) = node {
-            sort.expr.iter().try_for_each(|sort| check(&sort.expr, true))?;
+            check_call("", &[], &sort.expr)?;
         }
-        node.apply_expressions(|expr| {
-            expr.apply(|expr| {
-                match expr {
-                    Expr::BinaryExpr(BinaryExpr { left, op: Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq, right }) => {
-                        check(left, false).and(check(right, false))?;
-                    }
-                    Expr::Between(between) => check(&between.expr, false)?,
-                    Expr::AggregateFunction(call) if is_extreme(call.func.name()) => call.params.args.iter().try_for_each(|arg| check(arg, false))?,
-                    Expr::WindowFunction(call) => {
-                        call.params.order_by.iter().try_for_each(|sort| check(&sort.expr, true))?;
-                        if matches!(&call.fun, WindowFunctionDefinition::AggregateUDF(function) if is_extreme(function.name())) {
-                            call.params.args.iter().try_for_each(|arg| check(arg, false))?;
-                        }
-                    }
-                    _ => {}
+        let check_expr = |expr: &Expr| {
+            match expr {
+                Expr::BinaryExpr(BinaryExpr {
+                    left,
+                    op: Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq,
+                    right,
+                }) => {
+                    check(left, false).and(check(right, false))?;
                 }
-                Ok(TreeNodeRecursion::Continue)
-            })
-        })
+                Expr::Between(between) => check(&between.expr, false)?,
+                Expr::ScalarFunction(call) => check_call(call.name(), &call.args, &[])?,
+                Expr::AggregateFunction(call) => {
+                    check_call(call.func.name(), &call.params.args, &call.params.order_by)?;
+                }
+                Expr::WindowFunction(call) => check_call(call.fun.name(), &call.params.args, &call.params.order_by)?,
+                _ => {}
+            }
+            Ok(TreeNodeRecursion::Continue)
+        };
+        node.apply_expressions(|expr| expr.apply(check_expr))
     };
     plan.apply_with_subqueries(check_node).map(drop)
+}
+
+/// The stray column whose values an expression of `node` hands on unchanged.
+fn origin(node: &LogicalPlan, expr: &Expr) -> Option<(String, Stray)> {
+    match expr {
+        Expr::Alias(alias) => origin(node, &alias.expr),
+        Expr::ScalarFunction(call) if matches!(call.name(), "nullif" | "coalesce" | "nvl") => {
+            origin(node, call.args.first()?)
+        }
+        Expr::Column(column) => node
+            .inputs()
+            .into_iter()
+            .find_map(|input| output_origin(input, input.schema().maybe_index_of_column(column)?)),
+        _ => None,
+    }
+}
+
+fn output_origin(node: &LogicalPlan, output: usize) -> Option<(String, Stray)> {
+    match node {
+        LogicalPlan::TableScan(scan) => {
+            let provider = source_as_provider(&scan.source).ok()?;
+            let column = provider.downcast_ref::<FileTable>()?.columns.get(output)?;
+            Some((column.name.clone(), column.stray.clone()?))
+        }
+        LogicalPlan::Projection(projection) => origin(node, projection.expr.get(output)?),
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
+            node.inputs().into_iter().find_map(|input| output_origin(input, output))
+        }
+        _ => origin(node, &Expr::from(node.schema().qualified_field(output))),
+    }
 }

@@ -11,7 +11,7 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::ipc::reader::{FileReader, StreamReader};
 use datafusion::common::Result;
 
-use super::format::damaged;
+use super::format::decode;
 
 const END_OF_STREAM: [u8; 8] = [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0];
 
@@ -32,7 +32,7 @@ pub fn open(
             Box::new(FileReader::try_new(BufReader::new(file), None)?)
         })
     };
-    let reader = open().map_err(|error| damaged(shown, error))?;
+    let mut reader = decode(shown, open)?;
     let shown: Arc<Path> = shown.into();
-    Ok((reader.schema(), reader.map(move |batch| batch.map_err(|error| damaged(&shown, error)))))
+    Ok((reader.schema(), std::iter::from_fn(move || decode(&shown, || reader.next().transpose()).transpose())))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
@@ -13,8 +13,9 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::TableType;
 use tempfile::NamedTempFile;
 
+use super::reading::{Doubt, lock};
 use super::table::{FileTable, Location};
-use super::{ReadOptions, Reading, file_error};
+use super::{ReadOptions, Reading, expand_home, file_error};
 use crate::kernel::{Cancel, CancelOnDrop};
 use crate::state::workspace::spill_error;
 
@@ -33,15 +34,12 @@ impl FileCatalog {
     }
 
     fn files(&self) -> MutexGuard<'_, BTreeMap<String, (Arc<FileTable>, bool)>> {
-        self.files.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.files)
     }
 
     /// Opens a file, a folder, a glob or a named pipe.
     pub async fn open(&self, path: &Path, options: ReadOptions) -> Result<Arc<FileTable>> {
-        let path = match (path.strip_prefix("~"), std::env::home_dir()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => path.to_owned(),
-        };
+        let path = expand_home(path);
         if path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
             let pipe = File::open(&path).map_err(|error| file_error(&path, error))?;
             return self.open_stream(&path, pipe, options).await;
@@ -102,12 +100,23 @@ impl FileCatalog {
     }
 
     /// Settles the types that a statement was planned on but has not proved. True if one was wrong.
-    pub async fn correct(&self, reading: &Reading, planning_failed: bool) -> Result<bool> {
+    pub async fn correct(&self, doubts: Vec<Doubt>) -> Result<bool> {
         let mut corrected = false;
-        for (name, guessed, columns) in reading.doubts(planning_failed) {
+        for (name, guessed, columns) in doubts {
             corrected |= !self.settle(&name, &guessed, columns).await?.is_read_like(&guessed);
         }
         Ok(corrected)
+    }
+
+    /// Fails with the file to blame, if one of the statement's Parquet files is damaged.
+    pub async fn find_damage(reading: &Reading) -> Result<()> {
+        let tables = reading.tables();
+        blocking(move |cancel| tables.iter().try_for_each(|table| table.check_parquet(cancel))).await
+    }
+
+    /// Every table of files that has been used.
+    pub fn known_tables(&self) -> Vec<Arc<FileTable>> {
+        self.files().values().map(|(table, _)| Arc::clone(table)).collect()
     }
 
     /// A table of files, if `name` is one.

@@ -49,6 +49,14 @@ pub struct Stray {
 }
 
 impl Column {
+    /// Whether its name stands in `sql` as a whole word.
+    pub fn is_named_in(&self, sql: &str) -> bool {
+        let (sql, name) = (fold_case(sql), fold_case(&self.name));
+        let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+        sql.match_indices(&name)
+            .any(|(at, _)| !sql[..at].ends_with(is_in_word) && !sql[at + name.len()..].starts_with(is_in_word))
+    }
+
     pub(super) fn text_type(&self) -> TextType {
         self.evidence.as_ref().map_or(TextType::Unknown, Evidence::text_type)
     }
@@ -61,6 +69,27 @@ impl Column {
 
 pub fn fold_case(name: &str) -> String {
     name.to_lowercase()
+}
+
+/// Trims names, names the blank ones by their place, and numbers the repeats.
+pub fn unique_names(mut names: Vec<String>) -> Vec<String> {
+    for (place, name) in names.iter_mut().enumerate() {
+        *name = if name.trim().is_empty() { format!("column{}", place + 1) } else { name.trim().to_owned() };
+    }
+    let mut uses: HashMap<String, usize> = names.iter().map(|name| (name.clone(), 0)).collect();
+    for name in &mut names {
+        let base = name.clone();
+        while let Some(count) = uses.get_mut(&base) {
+            *count += 1;
+            if *count > 1 {
+                *name = format!("{base}_{count}");
+            }
+            if *name == base || !uses.contains_key(name) {
+                break;
+            }
+        }
+    }
+    names
 }
 
 pub fn match_columns(shards: &[Arc<Shard>]) -> (Vec<Group>, Vec<Column>) {
@@ -150,15 +179,13 @@ pub fn table_type(stored: &DataType) -> DataType {
 fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::{Boolean, Float64, Null};
     match (a, b) {
-        _ if a == b => Some(a.clone()),
+        _ if a.equals_datatype(b) => Some(a.clone()),
         (Null, other) | (other, Null) => Some(other.clone()),
         (Boolean, other) | (other, Boolean) => other.is_numeric().then(|| other.clone()),
         // DataFusion would put integers into 32-bit floats, and doubles into decimals.
         _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => Some(Float64),
         _ if a.is_numeric() && b.is_numeric() => binary_numeric_coercion(a, b),
-        _ if (a.is_temporal() && b.is_temporal()) || (a.is_nested() && b.is_nested()) => {
-            type_union_resolution(&[a.clone(), b.clone()])
-        }
+        _ if a.is_temporal() && b.is_temporal() => type_union_resolution(&[a.clone(), b.clone()]),
         _ => None,
     }
 }

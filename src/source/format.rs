@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::str::FromStr;
 
@@ -139,6 +140,9 @@ pub fn identify(path: &Path, shown: &Path, options: &ReadOptions) -> Result<(Inp
         [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
             return Err(file_error(shown, "this is a spreadsheet or a zip archive; save it as CSV, or unpack it"));
         }
+        [b'B', b'Z', b'h', _, 0x31, 0x41, ..] | [0xFD, b'7', b'z', b'X', b'Z', ..] => {
+            return Err(file_error(shown, "of compressed files, only gzip and zstd are read; unpack it first"));
+        }
         _ if options.format.or(name.format) == Some(InputFormat::JsonLines) => InputFormat::JsonLines,
         [b'{', b'"' | b' ', ..] if options.format != Some(InputFormat::Csv) => InputFormat::JsonLines,
         _ => InputFormat::Csv,
@@ -168,6 +172,13 @@ pub fn unreadable(path: &Path, error: &io::Error) -> DataFusionError {
     if error.raw_os_error().is_some() { file_error(path, error) } else { damaged(path, error) }
 }
 
-pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> DataFusionError {
+/// Runs a decoder, which may panic on a damaged file as well as fail.
+pub fn decode<T, E: std::fmt::Display>(path: &Path, decoder: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    let outcome =
+        catch_unwind(AssertUnwindSafe(decoder)).map_err(|_| damaged(path, "its parts do not fit together"))?;
+    outcome.map_err(|error| damaged(path, error))
+}
+
+fn damaged(path: &Path, cause: impl std::fmt::Display) -> DataFusionError {
     file_error(path, format_args!("the file is cut off or damaged ({cause}); copy or write it again"))
 }

@@ -24,6 +24,15 @@ pub struct DataFile {
     pub keys: Vec<(String, String)>,
 }
 
+/// A path with the home folder for a leading `~`, which no shell has expanded inside SQL.
+#[must_use]
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}
+
 /// A file, the files in a folder, or those that match a glob; in order of their paths.
 pub fn list(location: &Path, options: &ReadOptions) -> Result<Vec<DataFile>> {
     let mut files = Vec::new();

@@ -6,6 +6,7 @@
 mod arrow;
 mod catalog;
 mod columns;
+mod exact;
 mod external;
 mod format;
 mod listing;
@@ -21,10 +22,11 @@ use std::fmt::Display;
 use std::path::Path;
 
 pub(crate) use catalog::FileCatalog;
-pub(crate) use columns::{Column, Stray, fold_case};
+pub(crate) use columns::{Column, Stray, fold_case, unique_names};
 use datafusion::common::DataFusionError;
 pub(crate) use external::ExternalTables;
 pub use format::{InputFormat, table_name};
+pub use listing::expand_home;
 pub use options::{ReadOptions, parse_encoding, parse_separator};
 pub(crate) use reading::Reading;
 pub(crate) use table::FileTable;

@@ -1,6 +1,5 @@
 //! Parquet files, which DataFusion's own scan reads.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -15,32 +14,32 @@ use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, Pa
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::object_store::{self, ObjectMeta};
-use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
 use datafusion::parquet::basic::Encoding;
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::columns::table_type;
 use super::file_error;
-use super::format::{damaged, unreadable};
+use super::format::{decode, unreadable};
 use super::shard::Content;
 use super::table::Request;
-use super::text::unique_names;
+use super::unique_names;
+use crate::kernel::Cancel;
 use crate::plan::DictionaryColumns;
 
 #[derive(Clone, Debug)]
 pub struct ParquetFile {
-    /// As it is to be read: with names that all differ, and text as views.
+    /// As it is to be read: with text as views, and plain fields like those of the table.
     pub schema: SchemaRef,
     rows: usize,
-    dictionaries: BTreeSet<usize>,
+    dictionaries: DictionaryColumns,
 }
 
 impl ParquetFile {
     pub fn open(path: &Path, shown: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|error| unreadable(shown, &error))?;
-        let footer =
-            ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).map_err(|error| damaged(shown, error))?;
+        let footer = decode(shown, || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
         let stored = footer.schema().fields();
         let names = unique_names(stored.iter().map(|field| field.name().clone()).collect());
         if let Some((field, _)) = stored
@@ -54,22 +53,29 @@ impl ParquetFile {
             ));
         }
         let fields: Vec<_> =
-            stored.iter().map(|field| Field::clone(field).with_data_type(table_type(field.data_type()))).collect();
+            stored.iter().map(|field| Field::new(field.name(), table_type(field.data_type()), true)).collect();
 
         let (leaves, row_groups) = (footer.parquet_schema(), footer.metadata().row_groups());
         let is_dictionary = |&leaf: &usize| {
             *fields[leaves.get_column_root_idx(leaf)].data_type() == DataType::Utf8View
                 && row_groups.iter().all(|group| has_only_dictionary_pages(group.column(leaf)))
         };
+        let columns =
+            (0..leaves.num_columns()).filter(is_dictionary).map(|leaf| leaves.get_column_root_idx(leaf)).collect();
         Ok(Self {
-            dictionaries: (0..leaves.num_columns())
-                .filter(is_dictionary)
-                .map(|leaf| leaves.get_column_root_idx(leaf))
-                .collect(),
+            dictionaries: DictionaryColumns { schema: Arc::clone(footer.schema()), columns },
             rows: row_groups.iter().map(|group| group.num_rows() as usize).sum(),
             schema: Arc::new(Schema::new(fields)),
         })
     }
+}
+
+/// Reads a whole file, to see if it is the one that failed a scan, whose errors name no file.
+pub fn check(path: &Path, shown: &Path, cancel: &Cancel) -> Result<()> {
+    decode(shown, || {
+        let batches = ParquetRecordBatchReader::try_new(File::open(path)?, 1 << 13)?;
+        batches.take_while(|_| cancel.check().is_ok()).try_for_each(|batch| batch.map(drop))
+    })
 }
 
 /// Some writers keep no count of their pages, but list a plain encoding whenever they used one.
@@ -95,15 +101,11 @@ pub fn scan(request: Request, session: &dyn Session) -> Result<Arc<dyn Execution
             version: None,
         };
         let mut file = PartitionedFile::new_from_meta(meta).with_partition_values(keys);
-        file.extensions.insert(DictionaryColumns(parquet.dictionaries.clone()));
+        file.extensions.insert(parquet.dictionaries.clone());
         files.push(file);
         rows += parquet.rows;
         schema = Arc::clone(&parquet.schema);
     }
-    // Other files may hold NULL or lack metadata where these do not, and the table has one schema.
-    let plain = schema.fields().iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
-    let schema = Arc::new(Schema::new(plain.collect::<Vec<_>>()));
-
     let keys = schema.fields().len()..schema.fields().len() + request.key_fields.len();
     let table_schema = TableSchema::builder(schema).with_table_partition_cols(request.key_fields).build();
     let statistics = Statistics::new_unknown(table_schema.table_schema()).with_num_rows(Precision::Exact(rows));

@@ -16,26 +16,30 @@ use datafusion::common::Result;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
-use super::FileTable;
-use super::text::TextType;
+use itertools::Itertools;
+
+use super::{Column, FileTable};
 
 tokio::task_local! {
     static CURRENT: Arc<Reading>;
 }
 
+/// A table's name in the statement, the table, and some of its columns.
+pub type Doubt = (String, Arc<FileTable>, BTreeSet<usize>);
+
 #[derive(Debug, Default)]
 pub struct Reading {
     /// Whether tables may be planned on the types of a sample.
     pub(super) may_guess: bool,
-    /// The tables that were looked up, by the name used, and the columns scanned.
-    tables: Mutex<Vec<(String, Arc<FileTable>, BTreeSet<usize>)>>,
+    /// The tables that were looked up, and the columns scanned.
+    tables: Mutex<Vec<Doubt>>,
     files: Mutex<Vec<PathBuf>>,
     unfinished_scans: AtomicUsize,
     scan_failed: AtomicBool,
     rows: AtomicUsize,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -108,22 +112,17 @@ impl Reading {
         self.rows.load(Ordering::Relaxed)
     }
 
-    pub fn scan_failed(&self) -> bool {
-        self.scan_failed.load(Ordering::SeqCst)
+    /// The tables and columns whose types the scans have not proved.
+    pub fn unproved(&self) -> Vec<Doubt> {
+        let is_proved = self.unfinished_scans.load(Ordering::SeqCst) == 0 && !self.scan_failed.load(Ordering::SeqCst);
+        if is_proved { Vec::new() } else { lock(&self.tables).clone() }
     }
 
-    /// The tables and columns whose types the statement has not proved.
-    pub(super) fn doubts(&self, planning_failed: bool) -> Vec<(String, Arc<FileTable>, BTreeSet<usize>)> {
-        let mut tables = lock(&self.tables).clone();
-        if planning_failed {
-            for (_, table, columns) in &mut tables {
-                *columns = (0..table.columns.len())
-                    .filter(|&column| table.columns[column].text_type() == TextType::Unknown)
-                    .collect();
-            }
-        } else if self.unfinished_scans.load(Ordering::SeqCst) == 0 && !self.scan_failed() {
-            tables.clear();
-        }
-        tables
+    /// The tables, each with its columns that are `suspect`.
+    pub fn suspects(&self, suspect: impl Fn(&Column) -> bool) -> Vec<Doubt> {
+        let doubt = |(name, table, _): &Doubt| {
+            (name.clone(), Arc::clone(table), table.columns.iter().positions(&suspect).collect())
+        };
+        lock(&self.tables).iter().map(doubt).collect()
     }
 }

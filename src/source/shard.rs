@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use super::format::identify;
 use super::listing::DataFile;
 use super::parquet::ParquetFile;
-use super::text::{TextFile, unique_names};
-use super::{InputFormat, ReadOptions, arrow};
+use super::text::TextFile;
+use super::{InputFormat, ReadOptions, arrow, unique_names};
 
 /// Text is sampled for its types: about so many bytes in all, and at least so many from each file.
 const SAMPLE_BYTES: usize = 1 << 17;

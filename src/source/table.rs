@@ -9,8 +9,7 @@ use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::{self, CastExpr, Literal};
+use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::UnionExec;
@@ -19,6 +18,7 @@ use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
 use super::columns::{Column, Group, Origin, match_columns};
+use super::exact::widened;
 use super::listing::{DataFile, list};
 use super::shard::{Content, Shard};
 use super::text::{TextType, parse_key};
@@ -137,6 +137,12 @@ impl FileTable {
         Ok(Some(Self::of(self.location.clone(), shards)))
     }
 
+    /// Fails with the first Parquet file that cannot be read whole.
+    pub(super) fn check_parquet(&self, cancel: &Cancel) -> Result<()> {
+        let files = self.shards.par_iter().filter(|shard| matches!(shard.content, Content::Parquet(_)));
+        files.try_for_each(|shard| parquet::check(&shard.file.path, &shard.shown, cancel))
+    }
+
     fn scan_group(
         &self,
         group: &Group,
@@ -184,16 +190,9 @@ impl FileTable {
             stored.iter().chain(&keys).enumerate().map(|(i, &(_, place))| (place, i)).collect();
         let expression = |place: &usize| {
             let Column { name, data_type, .. } = &self.columns[*place];
-            let expression: Arc<dyn PhysicalExpr> = match outputs.get(place).map(|&i| (i, input_schema.field(i))) {
-                None => Arc::new(Literal::new(ScalarValue::try_from(data_type)?)),
-                Some((i, field)) if field.data_type() == data_type => {
-                    Arc::new(expressions::Column::new(field.name(), i))
-                }
-                Some((i, field)) => Arc::new(CastExpr::new(
-                    Arc::new(expressions::Column::new(field.name(), i)),
-                    data_type.clone(),
-                    None,
-                )),
+            let expression = match outputs.get(place) {
+                Some(&output) => widened(&input_schema, output, data_type, &group.shards[0].shown)?,
+                None => lit(ScalarValue::try_from(data_type)?),
             };
             Ok((expression, name.clone()))
         };

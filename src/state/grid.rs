@@ -24,6 +24,7 @@ const NARROW: usize = 16;
 /// A hash map gives way to an array once that would have a value in one cell of so many.
 const SPARSENESS: usize = 32;
 
+const CACHED_BYTES: usize = 1 << 19;
 const AHEAD: usize = 64;
 
 #[derive(Debug, Default)]
@@ -77,10 +78,12 @@ impl<T: Cell> Grid<T> {
     /// Applies each `(row, slot, value)`, all within what was reserved.
     #[inline]
     pub fn update<V>(&mut self, updates: impl Iterator<Item = (usize, usize, V)>, apply: impl Fn(&mut T, V)) {
+        let (cells, width) = (&mut self.dense[..], self.width);
         if let Some(sparse) = &mut self.sparse {
             updates.for_each(|(row, slot, value)| apply(sparse.entry((row, slot)).or_default(), value));
+        } else if size_of_val(cells) <= CACHED_BYTES {
+            updates.for_each(|(row, slot, value)| apply(&mut cells[row * width + slot], value));
         } else {
-            let (cells, width) = (&mut self.dense[..], self.width);
             let mut updates = updates.map(|(row, slot, value)| (row * width + slot, value));
             // A few cells are asked for at once, so that their cache misses overlap.
             let mut next = Vec::with_capacity(AHEAD);

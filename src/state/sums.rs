@@ -8,30 +8,46 @@ use crate::metrics::probability::Bin;
 
 #[derive(Clone, Debug, Default)]
 struct Running<T> {
-    weight: T,
-    positives: T,
+    /// Of the negatives, then of the positives.
+    weights: [T; 2],
     terms: T,
 }
 
 impl<T: Total> Cell for Running<T> {
     fn is_empty(&self) -> bool {
-        self.weight.is_empty()
+        self.weights.iter().all(T::is_empty)
     }
+}
+
+/// What one row adds to its bin, or several rows of one class.
+#[derive(Clone, Copy)]
+pub struct Addition {
+    pub positive: bool,
+    pub weight: f64,
+    pub term: f64,
 }
 
 #[derive(Debug, Default)]
 pub struct Sums<T>(Grid<Running<T>>);
 
 impl<T: Total<Mass = f64>> Sums<T> {
-    /// Adds to bins of groups: a row each, or what [`Self::try_for_each_group`] gave.
+    /// Applies each `(group, bin, addition)`.
     #[inline]
-    pub fn add(&mut self, groups: usize, bins: usize, additions: impl Iterator<Item = (usize, Bin)>) {
+    pub fn add(&mut self, groups: usize, bins: usize, additions: impl Iterator<Item = (usize, usize, Addition)>) {
         self.0.reserve(groups, bins);
-        self.0.update(additions.map(|(group, bin)| (group, bin.index as usize, bin)), |sums, bin| {
-            sums.weight.add(bin.weight);
-            sums.positives.add(bin.positives);
-            sums.terms.add(bin.terms);
+        self.0.update(additions, |sums, addition| {
+            sums.weights[usize::from(addition.positive)].add(addition.weight);
+            sums.terms.add(addition.term);
         });
+    }
+
+    /// Adds to groups what [`Self::try_for_each_group`] gave.
+    pub fn merge(&mut self, groups: usize, bins: usize, merged: impl Iterator<Item = (usize, Bin)>) {
+        let additions = merged.flat_map(|(group, Bin { index, weight, positives, terms })| {
+            let classes = [(true, positives, terms), (false, weight - positives, 0.0)];
+            classes.map(|(positive, weight, term)| (group, index as usize, Addition { positive, weight, term }))
+        });
+        self.add(groups, bins, additions);
     }
 
     pub fn try_for_each_group<E>(
@@ -44,8 +60,8 @@ impl<T: Total<Mass = f64>> Sums<T> {
             bins.clear();
             bins.extend(cells.iter().map(|&(index, sums)| Bin {
                 index: index as u64,
-                weight: sums.weight.get(),
-                positives: sums.positives.get(),
+                weight: sums.weights[0].get() + sums.weights[1].get(),
+                positives: sums.weights[1].get(),
                 terms: sums.terms.get(),
             }));
             visit(group, &bins)

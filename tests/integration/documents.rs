@@ -10,7 +10,7 @@ const GENERATED: &str = "<!-- The rest is generated from the catalogue: UPDATE_D
 fn the_reference_page_is_up_to_date() {
     let path = repository("docs/functions.md");
     let page = std::fs::read_to_string(&path).unwrap();
-    let fresh = format!("{}{GENERATED}{}", page.split_once(GENERATED).unwrap().0, rocql::reference());
+    let fresh = format!("{}{GENERATED}{}", page.split_once(GENERATED).unwrap().0, rocql::internal::reference());
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, &fresh).unwrap();
     }

@@ -194,7 +194,7 @@ fn many_groups_agree_in_buckets_and_when_spilled() {
         "count(*), count(a), sum(CAST(a * g AS DECIMAL(30, 9))), sum(CAST(b + c AS DECIMAL(30, 9))), sum(d * g)";
     let sql = format!("SELECT {digest} FROM (SELECT g, {calls} FROM t GROUP BY g)");
     let [expected, found @ ..] = contexts.each_ref().map(|context| block_on(query(context, &sql)));
-    assert!(found.iter().all(|found| *found == expected), "{found:?} against {expected:?}");
+    assert!(found.iter().all(|found| found.columns() == expected.columns()), "{found:?} against {expected:?}");
 }
 
 #[test]

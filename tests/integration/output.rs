@@ -99,7 +99,7 @@ fn a_file_is_saved_whole_or_not_at_all_and_never_over_its_source() {
         ("out.csv", "CREATE VIEW v AS SELECT 1", "no statement"),
         ("./in/../in/preds.csv", "SELECT * FROM 'in'", "reads this file"),
         ("in/preds.csv", "CREATE VIEW v AS SELECT * FROM 'in'; SELECT count(*) FROM v", "reads this file"),
-        ("out.csv", "COPY (SELECT y FROM 'in') TO 'in/preds.csv'", "reads this file"),
+        ("out.csv", "COPY (SELECT y FROM 'in') TO 'in/preds.csv'", "-o FILE"),
         ("missing/out.csv", "SELECT 1", "cannot write"),
     ] {
         folder.run(&["-o", output, "-c", sql]).fails(1, &[word]);

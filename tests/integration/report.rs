@@ -94,9 +94,10 @@ fn the_demo_needs_no_columns_named() {
 
 #[test]
 fn a_failed_report_leaves_no_file() {
-    let folder = Folder::with(&[("preds.csv", PREDS)]);
-    let report = |label, output| folder.run(&["report", "preds.csv", "--label", label, "--score", "p", "-o", output]);
+    let folder = Folder::with(&[("preds", PREDS)]);
+    let report = |label, output| folder.run(&["report", "preds", "--label", label, "--score", "p", "-o", output]);
     report("status", "r.html").fails(1, &["status = 'good'"]);
-    report("status = 'bad'", "preds.csv").fails(1, &["reads this file"]);
-    assert_eq!((folder.names(""), folder.read("preds.csv").as_str()), (vec!["preds.csv".into()], PREDS));
+    report("status = 'bad'", "preds").fails(1, &["reads this file"]);
+    report("status = 'bad'", "r.pdf").fails(2, &[".html"]);
+    assert_eq!((folder.names(""), folder.read("preds").as_str()), (vec!["preds".into()], PREDS));
 }

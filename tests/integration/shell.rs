@@ -51,6 +51,11 @@ fn bad_input_gets_one_line_with_the_way_out() {
         ("SELECT auc(y, p / 0 * 0) FROM preds", &["NaN", "isnan"]),
         ("SELECT f1(y, p) FROM preds", &["f1(y, p >= 0.5)"]),
         ("SELECT sqrt(1, 2, 3)", &["sqrt"]),
+        ("SELECT segment, auc(y, p) FROM preds", &["add GROUP BY segment"]),
+        ("SELECT auc(p, y) FROM preds", &["label comes first, as in auc(y, p)"]),
+        ("SELECT accuracy(DISTINCT y, y) FROM preds", &["does not take DISTINCT"]),
+        ("CREATE TEMP TABLE t AS SELECT nope FROM preds", &["no column named nope"]),
+        ("SELECT * FROM read_csv('preds.csv')", &["FROM 'preds.csv'"]),
         ("SELEC 1", &["syntax error"]),
         ("\\timng", &["did you mean \\timing?"]),
     ] {
@@ -90,10 +95,28 @@ fn constants_are_checked_before_any_data_is_read() {
 #[test]
 fn fields_are_read_with_a_dot_and_casts_tell_calls_apart() {
     let folder = Folder::with(&[("preds.csv", PREDS)]);
-    let calls =
-        "confusion(y, p >= 0.3).tp AS tp, gains_table(y, p, 2)[1].n AS n, auc(y, p) AS a, auc(y, CAST(p AS INT)) AS b";
+    let calls = "confusion(y, p >= 0.3).tp AS tp, gains_table(y, p, 2)[1].n AS n, auc(y, p) AS a, auc(y, CAST(p AS INT)) AS b, sum(y::DOUBLE) / 4 + sum(y) AS c";
     let found = folder.json(&format!("SELECT {calls} FROM 'preds.csv' WHERE segment = 'a'"));
-    assert_eq!(found, json!([{"tp": 2, "n": 2, "a": 0.75, "b": 0.5}]));
+    assert_eq!(found, json!([{"tp": 2, "n": 2, "a": 0.75, "b": 0.5, "c": 2.5}]));
+}
+
+#[test]
+fn everyday_sql_works_as_in_other_shells() {
+    let folder = Folder::with(&[("preds.csv", PREDS)]);
+    for (sql, expected) in [
+        ("FROM preds LIMIT 1", "segment,y,p\na,0,0.1\n"),
+        ("SHOW TABLES", "name\npreds\n"),
+        ("SELECT DISTINCT upper(segment) FROM preds ORDER BY upper(segment) DESC", "upper(segment)\nB\nA\n"),
+        ("SELECT a.y, b.y FROM preds a JOIN preds b USING (p) WHERE a.p = 0.9", "y,y_2\n1,1\n"),
+    ] {
+        assert_eq!(folder.run(&["preds.csv", "--format", "csv", "-c", sql]).ok(), expected);
+    }
+    assert!(
+        folder
+            .run(&["preds.csv", "-c", "EXPLAIN SELECT auc(y, p) FROM preds"])
+            .ok()
+            .contains("physical_plan:\nMetricsExec")
+    );
 }
 
 #[test]

@@ -65,8 +65,8 @@ pub struct ReportArguments {
     /// The label: a column, or an expression such as "status = 'bad'"
     #[arg(long, value_name = "COLUMN", required_unless_present = "demo")]
     pub label: Option<String>,
-    /// A model's score; the others are tested against the first
-    #[arg(long = "score", value_name = "COLUMN", required_unless_present = "demo", num_args = 1..)]
+    /// A model's score; repeat it for more, which are tested against the first
+    #[arg(long = "score", value_name = "COLUMN", required_unless_present = "demo", allow_hyphen_values = true)]
     pub scores: Vec<String>,
     /// The segment
     #[arg(long, value_name = "COLUMN")]
@@ -127,7 +127,10 @@ pub struct Table {
 
 impl Table {
     pub fn named_after(path: &Path) -> Self {
-        Self { name: if is_stdin(path) { "stdin".into() } else { rocql::table_name(path) }, path: path.into() }
+        Self {
+            name: if is_stdin(path) { "stdin".into() } else { rocql::internal::table_name(path) },
+            path: path.into(),
+        }
     }
 }
 
@@ -176,10 +179,7 @@ impl Arguments {
         let Some(path) = &self.output else {
             return Ok((Style { format: self.format.unwrap_or(Format::Table), ..style }, Destination::Stdout));
         };
-        Ok((
-            Style { format: Format::for_file(path, self.format).map_err(Failure::Usage)?, ..style },
-            Destination::file(path)?,
-        ))
+        Ok((style.for_file(path, self.format).map_err(Failure::Usage)?, Destination::file(path)?))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::ValueEnum;
+use rocql::internal::expand_home;
 
 use crate::arguments::Table;
 use crate::failure::{self, Failure, Result};
@@ -59,7 +60,7 @@ pub fn run(shell: &mut Shell, line: &str) -> Result<()> {
     };
     let Some(command) = COMMANDS.iter().find(|command| command.name == name) else {
         let longer = COMMANDS.iter().map(|command| command.name).filter(|name| name.len() > 2);
-        let hint = rocql::did_you_mean(name, longer).unwrap_or_else(|| "\\h lists them".into());
+        let hint = rocql::internal::did_you_mean(name, longer).unwrap_or_else(|| "\\h lists them".into());
         return Err(Failure::Error(format!("there is no command {name}; {hint}")));
     };
     (command.run)(shell, argument.trim().trim_matches('\''))
@@ -74,13 +75,13 @@ fn describe(shell: &mut Shell, name: &str) -> Result<()> {
 }
 
 fn load(shell: &mut Shell, argument: &str) -> Result<()> {
-    let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let is_name = |name: &str| name.trim().chars().all(|c| c.is_alphanumeric() || c == '_');
     let table = match argument.split_once('=') {
         _ if matches!(argument, "" | "-") => {
             return Err(Failure::Error("give a path, as in \\load preds.parquet".into()));
         }
         Some((name, path)) if is_name(name) && !Path::new(argument).exists() => {
-            Table { name: name.into(), path: path.trim_matches('\'').into() }
+            Table { name: name.trim().into(), path: path.trim().trim_matches('\'').into() }
         }
         _ => Table::named_after(argument.as_ref()),
     };
@@ -100,15 +101,18 @@ fn plot(shell: &mut Shell, file: &str) -> Result<()> {
         )
         .map(drop);
     }
-    let format = Format::for_file(file.as_ref(), Some(Format::Plot)).map_err(Failure::Error)?;
-    shell.save(sql, file.as_ref(), Style { format, ..shell.style }).map(drop)
+    let path = expand_home(file.as_ref());
+    shell.save(sql, &path, shell.style.for_file(&path, Some(Format::Plot)).map_err(Failure::Error)?).map(drop)
 }
 
 fn save_next(shell: &mut Shell, file: &str) -> Result<()> {
     shell.next_output = None;
     if !file.is_empty() {
-        Style::for_file(file.as_ref(), shell.style)?;
-        shell.next_output = Some(file.into());
+        let path = expand_home(file.as_ref());
+        // Whatever is wrong with it is better said now than after the query.
+        shell.style.for_file(&path, None).map_err(Failure::Error)?;
+        Destination::file(&path)?;
+        shell.next_output = Some(path);
     }
     Ok(())
 }

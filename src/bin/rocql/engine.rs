@@ -1,5 +1,6 @@
 //! The session with its threads: runs one job at a time, shows its progress, and stops it on Ctrl-C.
 
+use std::cell::{Cell, RefCell};
 use std::io::{self, IsTerminal};
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use rocql::Session;
+use rocql::datafusion::execution::DiskManager;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 
@@ -27,12 +29,22 @@ pub struct Engine {
     runtime: Workers,
 }
 
-struct Workers(Option<Runtime>);
+struct Workers {
+    threads: usize,
+    /// Absent while a job has it.
+    idle: Cell<Option<Runtime>>,
+    /// Its folder is removed by whoever drops it last.
+    disk: Arc<DiskManager>,
+}
 
 impl Drop for Workers {
-    /// A thread that waits on a silent pipe must not keep the process alive.
+    /// Waits for stopped work to let go, but not for a thread that is reading a silent pipe.
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(|runtime| runtime.shutdown_timeout(GRACE));
+        let started = Instant::now();
+        self.idle.take().into_iter().for_each(|runtime| runtime.shutdown_timeout(GRACE));
+        while Arc::strong_count(&self.disk) > 1 && !self.disk.temp_dir_paths().is_empty() && started.elapsed() < GRACE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 
@@ -61,8 +73,10 @@ impl Engine {
         }
         let signals = Arc::<Signals>::default();
         watch(Arc::clone(&signals))?;
-        let runtime = Workers(Some(Builder::new_multi_thread().worker_threads(threads).enable_time().build()?));
-        Ok(Self { session: session.build()?, progress: Progress::default(), signals, runtime })
+        let session = session.build()?;
+        let runtime =
+            Workers { threads, idle: Cell::new(None), disk: Arc::clone(&session.context().runtime_env().disk_manager) };
+        Ok(Self { session, progress: Progress::default(), signals, runtime })
     }
 
     pub fn load(&self, tables: &[Table], demo: bool) -> Result<()> {
@@ -105,10 +119,17 @@ impl Engine {
             }
             Err(Failure::Interrupted)
         };
-        let outcome = self.runtime.0.as_ref().map_or(Err(Failure::Interrupted), |runtime| runtime.block_on(watched));
+        let Workers { threads, idle, .. } = &self.runtime;
+        let runtime = idle
+            .take()
+            .map_or_else(|| Builder::new_multi_thread().worker_threads(*threads).enable_time().build(), Ok)?;
+        let outcome = runtime.block_on(watched);
         self.progress.hide();
-        if interactive.load(Ordering::SeqCst) {
-            interrupted.store(false, Ordering::SeqCst);
+        if interactive.load(Ordering::SeqCst) && interrupted.swap(false, Ordering::SeqCst) {
+            // The next job gets new threads, in case an operator does not let go of these.
+            runtime.shutdown_background();
+        } else {
+            idle.set(Some(runtime));
         }
         outcome
     }
@@ -151,7 +172,7 @@ fn watch(signals: Arc<Signals>) -> io::Result<()> {
 /// A spinner on standard error, once a job has taken a while.
 #[derive(Default)]
 pub struct Progress {
-    bar: std::cell::RefCell<Option<ProgressBar>>,
+    bar: RefCell<Option<ProgressBar>>,
 }
 
 impl Progress {

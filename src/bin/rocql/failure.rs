@@ -49,10 +49,7 @@ pub fn note(line: impl Display) {
 
 /// Turns a panic in `work` into a failure.
 pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Failure::Error(rocql::message(&DataFusionError::Internal(cause.unwrap_or_default().into()))))
-    })
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(rocql::internal::of_panic(&*panic).into()))
 }
 
 impl From<DataFusionError> for Failure {

@@ -47,7 +47,7 @@ pub fn functions(shell: &Shell, name: &str) -> Result<String> {
     let aggregate = state.aggregate_functions().get(&name).and_then(|function| function.documentation());
     let window = state.window_functions().get(&name).and_then(|function| function.documentation());
     let Some(documentation) = scalar.or(aggregate).or(window) else {
-        let hint = rocql::did_you_mean(&name, FUNCTIONS.iter().flat_map(Function::names))
+        let hint = rocql::internal::did_you_mean(&name, FUNCTIONS.iter().flat_map(Function::names))
             .unwrap_or_else(|| "\\h lists the metrics".into());
         return Err(Failure::Error(format!("there is no function named {name}; {hint}")));
     };

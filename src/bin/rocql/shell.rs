@@ -66,7 +66,7 @@ impl Shell {
 
     fn run_sql(&mut self, sql: &str) -> Result<()> {
         let is_result = match self.next_output.clone() {
-            Some(path) => self.save(sql, &path, Style::for_file(&path, self.style)?)?,
+            Some(path) => self.save(sql, &path, self.style.for_file(&path, None).map_err(Failure::Error)?)?,
             None => show(&self.engine, sql, self.style, &mut self.destination)?,
         };
         if is_result {

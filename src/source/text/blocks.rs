@@ -17,6 +17,7 @@ use crate::source::format::unreadable;
 pub const BLOCK_BYTES: usize = 1 << 19;
 /// The limit on one record.
 const MAX_RECORD_BYTES: usize = 1 << 24;
+const REPLACEMENT: &[u8] = "\u{FFFD}".as_bytes();
 
 pub struct Block {
     pub file: Arc<Path>,
@@ -62,6 +63,7 @@ pub struct Blocks {
     reader: Option<Box<dyn Read + Send>>,
     csv: Option<Arc<Csv>>,
     block_bytes: usize,
+    is_transcoded: bool,
     /// The start of a record that the last block did not finish.
     rest: Vec<u8>,
     line: usize,
@@ -71,9 +73,10 @@ impl Blocks {
     /// The blocks after a CSV file's header.
     pub(super) fn open(source: &Source, csv: Option<Arc<Csv>>, block_bytes: usize) -> Result<Self> {
         let start = csv.as_ref().map_or(&[][..], |csv| &csv.start);
+        let encoding = source.encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
         let open = || {
             let mut decoder = DecodeReaderBytesBuilder::new();
-            decoder.encoding(source.encoding.filter(|&encoding| encoding != encoding_rs::UTF_8));
+            decoder.encoding(encoding);
             let mut reader = decoder
                 .bom_override(true)
                 .utf8_passthru(true)
@@ -84,7 +87,15 @@ impl Blocks {
         };
         let reader = open().map_err(|error| unreadable(&source.shown, &error))?;
         let (file, line) = (Arc::clone(&source.shown), 1 + line_ends(start));
-        Ok(Self { file, reader: Some(Box::new(reader)), csv, block_bytes, rest: Vec::new(), line })
+        Ok(Self {
+            file,
+            reader: Some(Box::new(reader)),
+            csv,
+            block_bytes,
+            is_transcoded: encoding.is_some(),
+            rest: Vec::new(),
+            line,
+        })
     }
 
     /// A file's first whole lines: at least `bytes` of them, and enough to tell the header from the rows.
@@ -114,6 +125,13 @@ impl Blocks {
             if let Some(at) = memchr::memchr(0, &block.bytes) {
                 let fault = "has a zero byte, so it is damaged or not text; for UTF-16 use --encoding utf-16le";
                 return Err(file_error(&self.file, format_args!("line {} {fault}", block.line_at(at))));
+            }
+            // The decoder puts this for what it cannot decode, so two different texts could become one.
+            let undecoded = if self.is_transcoded { memchr::memmem::find(&block.bytes, REPLACEMENT) } else { None };
+            if let Some(at) = undecoded.or((ended && block.bytes.ends_with(REPLACEMENT)).then_some(block.bytes.len())) {
+                return Err(
+                    block.error_at(at, "this is cut off, or not in the encoding that was given; check --encoding")
+                );
             }
             let end = self
                 .csv

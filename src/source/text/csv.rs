@@ -12,10 +12,11 @@ use super::value::Notation;
 use super::{Block, Cells};
 use crate::kernel::vectorised;
 
+const QUOTE: u8 = b'"';
+
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     pub separator: u8,
-    pub quote: u8,
 }
 
 #[derive(Debug)]
@@ -31,7 +32,8 @@ pub struct Csv {
 impl Csv {
     /// Whether another file starts with the same header.
     pub fn fits(&self, head: &Block) -> bool {
-        self.header.is_some() && head.bytes.starts_with(&self.start)
+        let rest = head.bytes.strip_prefix(&self.start[..]);
+        self.header.is_some() && rest.is_some_and(|rest| matches!(rest.first(), None | Some(b'\n' | b'\r')))
     }
 
     pub fn describe(&self) -> String {
@@ -43,13 +45,17 @@ impl Csv {
     pub(super) fn cells(&self, block: &Block, text: &str, wanted: &[usize]) -> Result<Cells> {
         let mut cells = Cells { rows: 0, columns: vec![Vec::new(); wanted.len()], new_names: Vec::new() };
         let header = self.header.as_ref().map_or("", |(_, header)| header.as_str());
-        let is_empty =
-            |cell: &Range<u32>| self.dialect.unquote(&text[cell.start as usize..cell.end as usize]).is_empty();
+        let is_empty = |cell: &Range<u32>| unquote(&text[cell.start as usize..cell.end as usize]).is_empty();
         self.dialect.split(block, |row| {
             let line = &text.as_bytes()[row[0].start as usize..row[row.len() - 1].end as usize];
             // Files that were joined end to end repeat their header, perhaps with a byte-order mark.
-            let is_header = line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line) == header.as_bytes();
-            if is_header || (!line.first().is_some_and(u8::is_ascii_alphanumeric) && row.iter().all(is_empty)) {
+            let is_header =
+                self.width > 1 && line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line) == header.as_bytes();
+            // In a table of one column, pandas writes a NULL as "" to keep its row.
+            let is_blank = !line.first().is_some_and(u8::is_ascii_alphanumeric)
+                && row.iter().all(is_empty)
+                && (self.width > 1 || line != b"\"\"");
+            if is_header || is_blank {
                 return Ok(());
             }
             if row.len() != self.width && !row.get(self.width..).is_some_and(|extra| extra.iter().all(is_empty)) {
@@ -82,7 +88,7 @@ impl Dialect {
                     continue;
                 }
                 let byte = bytes[at];
-                if byte == self.quote {
+                if byte == QUOTE {
                     if self.opens_cell(bytes, at) {
                         quoted_until = self.check_quoted(block, at)?;
                     }
@@ -117,9 +123,8 @@ impl Dialect {
                 for (marks, chunk) in marks.iter_mut().zip(chunks.iter().chain([&last])) {
                     let mut flags = [0; 64];
                     for (flag, &byte) in flags.iter_mut().zip(chunk) {
-                        *flag = u8::from(
-                            (byte == self.separator) | (byte == self.quote) | (byte == b'\n') | (byte == b'\r'),
-                        );
+                        *flag =
+                            u8::from((byte == self.separator) | (byte == QUOTE) | (byte == b'\n') | (byte == b'\r'));
                     }
                     for (i, &eight) in flags.as_chunks::<8>().0.iter().enumerate() {
                         // The product has the low bit of each byte in its top byte.
@@ -143,31 +148,22 @@ impl Dialect {
         self.is_boundary(bytes[..quote].iter().rfind(|&&byte| !self.is_padding(byte)))
     }
 
-    /// The place after the quote that closes the one at `open`.
-    fn after_closing(self, bytes: &[u8], open: usize) -> Option<usize> {
-        let mut at = open;
-        while bytes.get(at) == Some(&self.quote) {
-            at += 2 + memchr::memchr(self.quote, &bytes[at + 1..])?;
-        }
-        Some(at)
-    }
-
-    /// Like [`Self::after_closing`], but refuses a stray quote that would swallow rows.
+    /// Like [`after_closing`], but refuses a stray quote that would swallow rows.
     fn check_quoted(self, block: &Block, open: usize) -> Result<usize> {
         let bytes = &block.bytes[..];
         let ends_cell = |end: usize| self.is_boundary(bytes[end..].iter().find(|&&byte| !self.is_padding(byte)));
         let is_sound = |&end: &usize| ends_cell(end) || memchr::memchr2(b'\n', b'\r', &bytes[open..end]).is_none();
         let fault = "a cell opens a quote that it never closes; mend the line, or copy the file again if it is cut off";
-        self.after_closing(bytes, open).filter(is_sound).ok_or_else(|| block.error_at(open, fault))
+        after_closing(bytes, open).filter(is_sound).ok_or_else(|| block.error_at(open, fault))
     }
 
     /// The end of the last line that does not end inside quotes.
     pub fn last_record_end(self, bytes: &[u8]) -> Option<usize> {
         let (mut quoted, mut at) = (Vec::new(), 0);
-        while let Some(quote) = memchr::memchr(self.quote, &bytes[at..]).map(|found| at + found) {
+        while let Some(quote) = memchr::memchr(QUOTE, &bytes[at..]).map(|found| at + found) {
             at = quote + 1;
             if self.opens_cell(bytes, quote) {
-                at = self.after_closing(bytes, quote).unwrap_or(bytes.len());
+                at = after_closing(bytes, quote).unwrap_or(bytes.len());
                 quoted.push(quote..at);
             }
         }
@@ -180,23 +176,31 @@ impl Dialect {
         Some(end)
     }
 
-    #[inline]
-    pub fn unquote(self, cell: &str) -> Cow<'_, str> {
-        let is_plain = |byte: &u8| byte.is_ascii_graphic() && *byte != self.quote;
-        if cell.as_bytes().first().is_none_or(is_plain) && cell.as_bytes().last().is_none_or(is_plain) {
-            return cell.into();
-        }
-        let (cell, quote) = (cell.trim(), char::from(self.quote));
-        match cell.strip_prefix(quote).and_then(|inner| inner.strip_suffix(quote)) {
-            Some(inner) if inner.contains(quote) => {
-                inner.replace(&String::from_iter([quote; 2]), &quote.to_string()).into()
-            }
-            Some(inner) => inner.into(),
-            None => cell.into(),
-        }
-    }
-
     pub fn notation(self) -> Notation {
         if self.separator == b';' { Notation::Comma } else { Notation::Point }
     }
+}
+
+/// A cell without its padding and quotes.
+#[inline]
+pub fn unquote(cell: &str) -> Cow<'_, str> {
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() && *byte != QUOTE;
+    if cell.as_bytes().first().is_none_or(is_plain) && cell.as_bytes().last().is_none_or(is_plain) {
+        return cell.into();
+    }
+    let cell = cell.trim();
+    match cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')) {
+        Some(inner) if inner.contains('"') => inner.replace("\"\"", "\"").into(),
+        Some(inner) => inner.into(),
+        None => cell.into(),
+    }
+}
+
+/// The place after the quote that closes the one at `open`.
+fn after_closing(bytes: &[u8], open: usize) -> Option<usize> {
+    let mut at = open;
+    while bytes.get(at) == Some(&QUOTE) {
+        at += 2 + memchr::memchr(QUOTE, &bytes[at + 1..])?;
+    }
+    Some(at)
 }

@@ -26,7 +26,6 @@ use self::blocks::Blocks;
 pub use self::build::parse_key;
 use self::csv::Csv;
 pub use self::evidence::{Evidence, TextType};
-pub use self::header::unique_names;
 use self::value::Notation;
 use super::format::Compression;
 use super::{InputFormat, ReadOptions, file_error};
@@ -211,7 +210,7 @@ impl TextFile {
     fn content<'a>(&self, text: &'a str, cell: &Range<u32>) -> (Cow<'a, str>, Notation) {
         let raw = &text[cell.start as usize..cell.end as usize];
         match &self.layout {
-            Layout::Csv(csv) => (csv.dialect.unquote(raw), csv.dialect.notation()),
+            Layout::Csv(csv) => (csv::unquote(raw), csv.dialect.notation()),
             Layout::Json => json::unquote(raw),
         }
     }

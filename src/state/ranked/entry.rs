@@ -248,6 +248,12 @@ impl<E: Entry> Rows<E> {
         &self.entries[..self.len]
     }
 
+    pub fn remove_first(&mut self, rows: usize) {
+        self.cells.copy_within(rows..self.len, 0);
+        self.entries.copy_within(rows..self.len, 0);
+        self.len -= rows;
+    }
+
     pub fn clear(&mut self) {
         self.len = 0;
     }

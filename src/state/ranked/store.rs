@@ -12,8 +12,9 @@ use crate::state::workspace::{SpillFile, Workspace};
 
 /// Few enough rows to order them within the cache.
 const CHUNK_ROWS: usize = 1 << 16;
-/// With many groups a chunk grows, so that a group is later gathered in stretches this long.
-const ROWS_PER_GROUP: usize = 48;
+const MAX_CHUNK_ROWS: usize = 1 << 30;
+/// With many groups a chunk grows, so that a group is later gathered in stretches about this long.
+const ROWS_PER_GROUP: usize = 64;
 /// Small groups are written together, in stretches of this many rows.
 const WRITE_ROWS: usize = 1 << 15;
 
@@ -74,8 +75,10 @@ impl<E: Entry> Store<E> {
         let result = fill(cells, entries);
         self.rows += rows;
         self.tally.take(&mut self.staging, 2 * groups);
-        if self.staging.cells().len() >= CHUNK_ROWS.max(ROWS_PER_GROUP * groups) {
-            self.order_staging();
+        // Always a power of two, which allocators round up least.
+        let chunk_rows = 1 << groups.saturating_mul(ROWS_PER_GROUP).clamp(CHUNK_ROWS, MAX_CHUNK_ROWS).ilog2();
+        if self.staging.cells().len() >= chunk_rows {
+            self.order_staging(chunk_rows);
         }
         result
     }
@@ -87,13 +90,13 @@ impl<E: Entry> Store<E> {
 
     /// Makes every row readable.
     pub fn seal(&mut self) {
-        self.order_staging();
+        self.order_staging(self.staging.cells().len());
         self.staging = Rows::default();
     }
 
-    /// A counting sort by cell.
-    fn order_staging(&mut self) {
-        let (cells, entries) = (self.staging.cells(), self.staging.entries());
+    /// Makes a chunk of so many rows, by a counting sort.
+    fn order_staging(&mut self, rows: usize) {
+        let (cells, entries) = (&self.staging.cells()[..rows], &self.staging.entries()[..rows]);
         if cells.is_empty() {
             return;
         }
@@ -101,43 +104,45 @@ impl<E: Entry> Store<E> {
             #[inline(always)]
             || cells.iter().fold((u32::MAX, 0), |(first, last), &cell| (cell.min(first), cell.max(last))),
         );
-        let mut starts = vec![0; (last - first) as usize + 2];
+        let mut next = vec![0_u32; (last - first) as usize + 1];
         let ordered = if first == last {
-            starts[1] = entries.len();
+            next[0] = rows as u32;
             entries.to_vec()
         } else {
-            let next = &mut starts[1..];
+            let next = &mut next[..];
             in_eights(cells.iter().map(|&cell| (cell - first) as usize), |cell| next[cell] += 1);
             let mut total = 0;
             for start in next.iter_mut() {
                 total += std::mem::replace(start, total);
             }
-            let mut ordered = bytemuck::zeroed_vec(entries.len());
+            let mut ordered = bytemuck::zeroed_vec(rows);
+            let places = &mut ordered[..];
             in_eights(
                 cells.iter().zip(entries).map(|(&cell, &entry)| ((cell - first) as usize, entry)),
                 |(cell, entry)| {
-                    let at = next[cell];
-                    next[cell] = at + 1;
-                    ordered[at] = entry;
-                    prefetch(&ordered, at + 64 / size_of::<E>());
+                    let at = next[cell] as usize;
+                    next[cell] += 1;
+                    places[at] = entry;
+                    prefetch(places, at + 64 / size_of::<E>());
                 },
             );
             ordered
         };
+        let starts = std::iter::once(0).chain(next.into_iter().map(|end| end as usize)).collect();
         let index = Index { first_cell: first as usize, starts };
         self.resident_bytes += index.size() + size_of_val(&ordered[..]);
         self.resident.push((index, ordered));
-        self.staging.clear();
+        self.staging.remove_first(rows);
     }
 
-    /// Moves the rows to disk, sorted, as much at a time as `workspace` can sort.
+    /// Moves the rows to disk, sorted, a part at a time so that the copy to sort stays small.
     pub fn spill(&mut self, workspace: &Workspace) -> io::Result<()> {
         self.seal();
         while !self.resident.is_empty() {
             let mut rows = 0;
             let fitting = self.resident.iter().take_while(|(_, entries)| {
                 rows += entries.len();
-                rows <= workspace.room_for::<E>()
+                rows <= workspace.room_for::<E>() / 4
             });
             let count = fitting.count().max(1);
             let chunks: Vec<_> = self.resident.drain(..count).collect();

@@ -13,37 +13,35 @@ const MAX_KEYS: usize = 4096;
 const MAX_COUNTERS: usize = 1 << 18;
 
 pub struct Tally<E: Entry> {
-    keys: Codes<E::Key>,
+    /// Absent once the values have become too many.
+    coder: Option<(Codes<E::Key>, Vec<u32>)>,
+    /// By code.
+    keys: Vec<E::Key>,
     counts: Grid<i64>,
-    codes: Vec<u32>,
     cells: usize,
-    open: bool,
 }
 
 impl<E: Entry> Default for Tally<E> {
     fn default() -> Self {
-        Self { keys: Codes::default(), counts: Grid::default(), codes: Vec::new(), cells: 0, open: E::BARE }
+        Self { coder: E::BARE.then(Default::default), keys: Vec::new(), counts: Grid::default(), cells: 0 }
     }
 }
 
 impl<E: Entry> Tally<E> {
     /// Counts and clears `rows`, unless they bring too many values; then it never counts again.
     pub fn take(&mut self, rows: &mut Rows<E>, cells: usize) {
-        if !self.open {
+        let Some((coder, codes)) = &mut self.coder else { return };
+        coder.encode(rows.entries(), |entry| entry.packed(), codes);
+        let keys = coder.keys();
+        if keys.len() > MAX_KEYS || keys.len() * cells > MAX_COUNTERS {
+            self.coder = None;
             return;
         }
-        self.keys.encode(rows.entries(), |entry| entry.packed(), &mut self.codes);
-        let keys = self.keys.keys().len();
-        self.open = keys <= MAX_KEYS && keys * cells <= MAX_COUNTERS;
-        if self.open {
-            self.cells = cells;
-            self.counts.reserve(cells, keys);
-            let (cells, codes) = (rows.cells(), &self.codes[..rows.cells().len()]);
-            self.counts.count(cells.iter().zip(codes).map(|(&cell, &code)| (cell as usize, code as usize)));
-            rows.clear();
-        } else if self.cells == 0 {
-            *self = Self { open: false, ..Self::default() };
-        }
+        self.keys.extend(&keys[self.keys.len()..]);
+        self.cells = cells;
+        self.counts.reserve(cells, keys.len());
+        self.counts.count(rows.cells().iter().zip(&*codes).map(|(&cell, &code)| (cell as usize, code as usize)));
+        rows.clear();
     }
 
     #[inline]
@@ -53,7 +51,7 @@ impl<E: Entry> Tally<E> {
         }
         let Ok(()) = self.counts.try_for_each_row(cell..cell + 1, |_, counts| {
             parts.extend(counts.iter().map(|&(code, &count)| {
-                let key = self.keys.keys()[code];
+                let key = self.keys[code];
                 Part { half: cell as u32 & 1, len: count as usize, place: Place::Repeat(E::new(key, key)) }
             }));
             Ok::<(), Infallible>(())
@@ -61,6 +59,6 @@ impl<E: Entry> Tally<E> {
     }
 
     pub fn size(&self) -> usize {
-        self.keys.size() + self.counts.size()
+        self.coder.as_ref().map_or(0, |(coder, _)| coder.size()) + size_of_val(&self.keys[..]) + self.counts.size()
     }
 }

@@ -34,7 +34,7 @@ impl Destination {
             existing.into_iter().try_for_each(|existing| draft.as_file().set_permissions(existing.permissions()))?;
             Ok(Self::File { path, draft, results: 0 })
         };
-        open().map_err(|error| Failure::at(path, format_args!("cannot write here: {}; check the folder", error.kind())))
+        open().map_err(|error| Failure::at(path, format_args!("cannot write here ({error}); check the folder")))
     }
 
     pub fn path(&self) -> Option<&Path> {

@@ -1,11 +1,10 @@
 //! JSON and JSON Lines: nested, with explicit nulls.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use rocql::datafusion::arrow::array::{Array, AsArray, Float64Array, RecordBatch};
 use rocql::datafusion::arrow::compute::cast;
-use rocql::datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type, Schema};
+use rocql::datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type};
 use rocql::datafusion::arrow::error::ArrowError;
 use rocql::datafusion::arrow::json::writer::{
     self, EncoderFactory, EncoderOptions, JsonArray, JsonFormat, LineDelimited, NullableEncoder,
@@ -13,7 +12,7 @@ use rocql::datafusion::arrow::json::writer::{
 use rocql::datafusion::arrow::json::{Writer, WriterBuilder};
 
 use super::{Encoder, Screen};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 
 pub fn encoder(as_array: bool, screen: Screen) -> Box<dyn Encoder> {
     let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
@@ -21,15 +20,6 @@ pub fn encoder(as_array: bool, screen: Screen) -> Box<dyn Encoder> {
         Box::new(Json { writer: builder.build::<_, JsonArray>(Vec::new()), end: b"\n", screen })
     } else {
         Box::new(Json { writer: builder.build::<_, LineDelimited>(Vec::new()), end: b"", screen })
-    }
-}
-
-/// A join can give two columns one name, and a format with keys would keep only one of them.
-pub fn check_unique(schema: &Schema) -> Result<()> {
-    let mut names = HashSet::new();
-    match schema.fields().iter().find(|field| !names.insert(field.name())) {
-        Some(field) => Err(Failure::Error(format!("two columns are named {}; rename one with AS", field.name()))),
-        None => Ok(()),
     }
 }
 

@@ -19,13 +19,14 @@ pub use destination::Destination;
 pub use plot::nothing_to_draw;
 use rocql::datafusion::arrow::array::RecordBatch;
 use rocql::datafusion::arrow::datatypes::SchemaRef;
+use rocql::datafusion::arrow::util::display::array_value_to_string;
 use rocql::datafusion::parquet::arrow::ArrowWriter;
 use rocql::datafusion::parquet::basic::Compression;
 use rocql::datafusion::parquet::file::properties::WriterProperties;
 pub use spread::{Pieces, spread};
 pub use terminal::{Colours, Screen, harmless, truncate};
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -46,7 +47,7 @@ pub enum Format {
 
 impl Format {
     /// The format of a file with this name. A text format that was asked for comes first.
-    pub fn for_file(path: &Path, asked: Option<Self>) -> std::result::Result<Self, String> {
+    fn for_file(path: &Path, asked: Option<Self>) -> std::result::Result<Self, String> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let named = match extension.as_str() {
             "parquet" | "pq" => Some(Self::Parquet),
@@ -62,7 +63,9 @@ impl Format {
             (Some(Self::Parquet | Self::Svg | Self::Png), Some(_)) => {
                 Err(format!("a .{extension} file has one format; leave --format out"))
             }
-            (_, Some(asked)) if !matches!(extension.as_str(), "gz" | "zst" | "xlsx") => Ok(asked),
+            (_, Some(asked)) if !matches!(extension.as_str(), "gz" | "zst" | "xlsx" | "pdf" | "jpg" | "html") => {
+                Ok(asked)
+            }
             _ => Err(format!(
                 "{}: end the name in .csv, .tsv, .json, .jsonl, .md, .txt, .parquet, .svg or .png",
                 path.display()
@@ -87,8 +90,9 @@ impl Default for Style {
 }
 
 impl Style {
-    pub fn for_file(path: &Path, style: Self) -> Result<Self> {
-        Ok(Self { format: Format::for_file(path, None).map_err(Failure::Error)?, ..style })
+    /// This style for a file, which gets every row.
+    pub fn for_file(self, path: &Path, asked: Option<Format>) -> std::result::Result<Self, String> {
+        Ok(Self { format: Format::for_file(path, asked)?, max_rows: usize::MAX, ..self })
     }
 }
 
@@ -104,10 +108,8 @@ pub trait Encoder {
 }
 
 pub fn encoder(schema: &SchemaRef, style: Style, screen: Screen) -> Result<Box<dyn Encoder>> {
-    if matches!(style.format, Format::Json | Format::Ndjson | Format::Parquet) {
-        json::check_unique(schema)?;
-    }
     Ok(match style.format {
+        Format::Table if schema.fields().iter().map(|field| field.name()).eq(["plan_type", "plan"]) => Box::new(Plans),
         Format::Table => Box::new(table::Table::new(schema, style, screen)?),
         Format::Csv | Format::Tsv | Format::Markdown => Box::new(lines::Lines::new(schema, style, screen)?),
         Format::Json | Format::Ndjson => json::encoder(style.format == Format::Json, screen),
@@ -117,6 +119,24 @@ pub fn encoder(schema: &SchemaRef, style: Style, screen: Screen) -> Result<Box<d
             Box::new(ArrowWriter::try_new(Vec::new(), Arc::clone(schema), Some(properties))?)
         }
     })
+}
+
+/// The result of EXPLAIN, whose lines a table would cut.
+struct Plans;
+
+impl Encoder for Plans {
+    fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
+        for row in 0..piece.num_rows() {
+            let (kind, plan) =
+                (array_value_to_string(piece.column(0), row)?, array_value_to_string(piece.column(1), row)?);
+            out.extend(harmless(&format!("{kind}:\n{}\n\n", plan.trim_end()), &['\n']).as_bytes());
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &mut Vec<u8>) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl Encoder for ArrowWriter<Vec<u8>> {

@@ -1,6 +1,6 @@
 //! The table for people: rounded, cut to a few screens, and fitted to the terminal.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io::Write;
 use std::sync::Arc;
 
@@ -16,6 +16,8 @@ use crate::failure::Result;
 
 /// Text is not squeezed below this; columns are left out instead.
 const MIN_TEXT_WIDTH: usize = 12;
+const MIN_NAME_WIDTH: usize = 6;
+const NAME_LINES: usize = 4;
 const ELLIPSIS: &str = "…";
 
 pub struct Table {
@@ -94,11 +96,12 @@ pub fn draw(cells: Cells, screen: Screen, out: &mut Vec<u8>) -> Result<usize> {
         |column: usize| rows.iter().map(|row| row[column].as_deref().unwrap_or("NULL").width()).max().unwrap_or(0);
     let natural = |column: usize| {
         let (values, name) = (value_width(column), names[column].width());
-        // A number is never cut, though its name may be.
+        // A number is never cut, and a name goes on in the next line.
+        let least = if numeric[column] { values } else { values.min(MIN_TEXT_WIDTH) };
         (
             Some(column),
             values.max(name),
-            if numeric[column] { values.max(name.min(MIN_TEXT_WIDTH)) } else { values.max(name).min(MIN_TEXT_WIDTH) },
+            least.max(name.div_ceil(NAME_LINES).min(MIN_TEXT_WIDTH)).max(name.min(MIN_NAME_WIDTH)),
         )
     };
     let columns = fit((0..names.len()).map(natural).collect(), screen.width.unwrap_or(usize::MAX));
@@ -123,13 +126,36 @@ pub fn draw(cells: Cells, screen: Screen, out: &mut Vec<u8>) -> Result<usize> {
         format!("{bar}{}{bar}", padded.format(&bar))
     };
     writeln!(out, "{}", rule(["┌", "┬", "┐"]))?;
-    writeln!(out, "{}", line(&|column| Some(names[column].clone()), &|name| colours.strong(name)))?;
+    let wrapped: HashMap<_, _> =
+        columns.iter().filter_map(|&(column, width)| Some((column?, wrap(&names[column?], width)))).collect();
+    for i in 0..wrapped.values().map(Vec::len).max().unwrap_or(1) {
+        writeln!(
+            out,
+            "{}",
+            line(&|column| Some(wrapped[&column].get(i).cloned().unwrap_or_default()), &|name| colours.strong(name))
+        )?;
+    }
     writeln!(out, "{}", rule(["├", "┼", "┤"]))?;
     for row in &rows {
         writeln!(out, "{}", line(&|column| row[column].clone(), &|text| text.to_owned()))?;
     }
     writeln!(out, "{}", rule(["└", "┴", "┘"]))?;
     Ok(columns.iter().filter(|(column, _)| column.is_some()).count())
+}
+
+/// A name in a few lines, broken at a space, bracket or the like where there is one.
+fn wrap(mut name: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    while name.width() > width && lines.len() + 1 < NAME_LINES {
+        let fitting =
+            name.char_indices().map(|(at, _)| at).take_while(|&at| name[..at].width() <= width).last().unwrap_or(0);
+        let end =
+            name[..fitting].rfind([' ', '(', '_', '.']).filter(|&at| 2 * at >= fitting).map_or(fitting, |at| at + 1);
+        lines.push(name[..end].trim_end().into());
+        name = &name[end..];
+    }
+    lines.push(name.into());
+    lines
 }
 
 /// Takes each column with its natural and its least width. Gives those that fit with their widths,

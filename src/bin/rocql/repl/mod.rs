@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use rustyline::completion::{Completer, Pair};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
-use rustyline::hint::Hinter;
+use rustyline::hint::{Hint, Hinter};
 use rustyline::history::DefaultHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Behavior, CompletionType, Config, Context, Editor};
@@ -38,8 +38,7 @@ pub fn run(shell: &mut Shell) -> Result<()> {
     while !shell.has_quit {
         editor.set_helper(Some(Helper { words: Words::of(&shell.engine), colours: Colours::of(&io::stderr()) }));
         let text = match editor.readline("rocql> ") {
-            Ok(text) if is_goodbye(&text) => break,
-            Ok(text) => text,
+            Ok(text) => habit(&text).map_or(text, String::from),
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => break,
             Err(error) => return Err(unusable(error)),
@@ -58,8 +57,13 @@ pub fn run(shell: &mut Shell) -> Result<()> {
     Ok(())
 }
 
-fn is_goodbye(text: &str) -> bool {
-    matches!(text.trim().trim_end_matches(';'), "exit" | "quit")
+/// The command for what people type from habit.
+fn habit(text: &str) -> Option<&'static str> {
+    match text.trim().trim_end_matches(';') {
+        "exit" | "quit" | ".exit" | ".quit" => Some("\\q"),
+        ".tables" => Some("\\d"),
+        other => (other == "help" || other.starts_with('.')).then_some("\\h"),
+    }
 }
 
 fn history_file() -> Option<PathBuf> {
@@ -75,8 +79,25 @@ struct Helper {
 
 impl rustyline::Helper for Helper {}
 
+/// Shown on a new line of an unfinished statement, which would otherwise look like a hang.
+struct Reminder;
+
+impl Hint for Reminder {
+    fn display(&self) -> &'static str {
+        "  (end with ; or press Ctrl-C)"
+    }
+
+    fn completion(&self) -> Option<&str> {
+        None
+    }
+}
+
 impl Hinter for Helper {
-    type Hint = String;
+    type Hint = Reminder;
+
+    fn hint(&self, text: &str, cursor: usize, _: &Context) -> Option<Reminder> {
+        (cursor == text.len() && text.ends_with('\n')).then_some(Reminder)
+    }
 }
 
 impl Completer for Helper {
@@ -92,6 +113,10 @@ impl Highlighter for Helper {
         highlight::highlight(text, self.colours).into()
     }
 
+    fn highlight_hint<'a>(&self, hint: &'a str) -> Cow<'a, str> {
+        self.colours.faint(hint).into()
+    }
+
     fn highlight_char(&self, _: &str, _: usize, kind: CmdKind) -> bool {
         self.colours.are_on() && kind != CmdKind::MoveCursor
     }
@@ -99,7 +124,7 @@ impl Highlighter for Helper {
 
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        let complete = Script::split(context.input()).1 || is_goodbye(context.input());
+        let complete = Script::split(context.input()).1 || habit(context.input()).is_some();
         Ok(if complete { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }

@@ -8,10 +8,17 @@ use self::page::Page;
 use self::study::Study;
 use crate::arguments::{ReportArguments, Table};
 use crate::engine::Engine;
-use crate::failure::{self, Result};
+use crate::failure::{self, Failure, Result};
 use crate::output::{Destination, Format};
 
 pub fn write(arguments: &ReportArguments) -> Result<()> {
+    if arguments
+        .output
+        .extension()
+        .is_some_and(|extension| !extension.eq_ignore_ascii_case("html") && extension != "htm")
+    {
+        return Err(Failure::Usage("the report is a web page; end its name in .html".into()));
+    }
     let mut destination = Destination::file(&arguments.output)?;
     let engine = Engine::start(&arguments.session)?;
     let tables: Vec<_> = arguments.file.iter().map(|path| Table { name: "preds".into(), path: path.clone() }).collect();
@@ -19,15 +26,15 @@ pub fn write(arguments: &ReportArguments) -> Result<()> {
 
     let mut study = Study::new(&engine, arguments)?;
     let mut page = Page::default();
-    let ranges = sections::data(&mut study, &mut page)?;
-    if sections::overall(&study, &mut page)? {
+    let models = sections::data(&mut study, &mut page)?;
+    if sections::overall(&study, &models, &mut page)? {
         sections::segments(&study, &mut page)?;
         sections::comparisons(&study, &mut page)?;
-        sections::curves(&study, &mut page)?;
-        sections::deciles(&study, &mut page)?;
-        sections::cutoffs(&study, arguments.cutoff, &mut page)?;
+        sections::curves(&models, &mut page)?;
+        sections::deciles(&models, &mut page)?;
+        sections::cutoffs(&study, &models, arguments.cutoff, &mut page)?;
     }
-    sections::calibration(&study, &ranges, &mut page)?;
+    sections::calibration(&models, &mut page)?;
 
     destination.begin_result(Format::Table)?;
     destination.write(page.finish(&study.source).as_bytes())?;

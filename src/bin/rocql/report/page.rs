@@ -28,6 +28,15 @@ impl Page {
         self.findings.push(format!("<li>{}</li>", escape(text)));
     }
 
+    /// A finding that names the first few of `subjects`, if there are any.
+    pub fn finding_about(&mut self, text: &str, subjects: &[&str]) {
+        const NAMED: usize = 8;
+        let more = if subjects.len() > NAMED { format!(" and {} more", subjects.len() - NAMED) } else { String::new() };
+        if !subjects.is_empty() {
+            self.finding(&format!("{text}: {}{more}.", subjects.iter().take(NAMED).join(", ")));
+        }
+    }
+
     fn element(&mut self, tag: &str, text: &str) {
         _ = writeln!(self.body, "<{tag}>{}</{tag}>", escape(text));
     }
@@ -49,9 +58,9 @@ impl Page {
         let shown = table.slice(0, table.num_rows().min(MAX_ROWS));
         let Cells { mut names, mut numeric, mut rows } = Cells::of(shown.schema_ref(), [&shown], Some(DIGITS))?;
         if remarks.iter().any(|remark| !remark.is_empty()) {
-            names.insert(1, "remark".into());
-            numeric.insert(1, false);
-            rows.iter_mut().zip(remarks).for_each(|(row, remark)| row.insert(1, Some(remark.clone())));
+            names.push("remark".into());
+            numeric.push(false);
+            rows.iter_mut().zip(remarks).for_each(|(row, remark)| row.push(Some(remark.clone())));
         }
         let cell = |tag: &str, column: usize, text: &str| {
             format!("<{tag}{}>{}</{tag}>", if numeric[column] { " class=n" } else { "" }, escape(text))

@@ -1,21 +1,22 @@
 //! The report's sections, in the order of the page.
 
-use std::collections::HashMap;
-
 use indicatif::HumanCount;
 use itertools::{Itertools, izip};
-use rocql::datafusion::arrow::array::{Array, AsArray, Float64Array, RecordBatch, StructArray};
+use rocql::datafusion::arrow::array::{Float64Array, RecordBatch, StructArray};
 
 use super::page::Page;
-use super::study::{Study, Term, literal};
-use crate::failure::Result;
+use super::study::{Model, Study, Term, flat, select};
+use crate::failure::{Failure, Result};
 use crate::output::Cells;
-use crate::output::plot::{Columns, Figure, Kind, Matrix, Panel};
+use crate::output::plot::{Columns, Figure, Kind, Matrix, Panel, abridge};
 
 /// With fewer rows of a class than this, a segment's figures are mostly noise.
 const TINY: f64 = 30.0;
 /// Curves are drawn through the ends of so many bins: finer than any screen, at any number of rows.
 const CURVE_BINS: &str = "100000";
+const RANKING: [&str; 7] = ["model", "auc", "auc_lower", "auc_upper", "ks", "gini", "average_precision"];
+
+type Figures = Vec<(&'static str, String)>;
 
 fn numbers(table: &RecordBatch) -> Result<Columns> {
     Columns::of(&StructArray::from(table.clone()))
@@ -25,85 +26,95 @@ fn first(columns: &Columns, name: &str) -> f64 {
     columns.get(name).next().unwrap_or(f64::NAN)
 }
 
-/// Counts the rows, narrows the study to the usable ones, and says which scores are probabilities.
-pub fn data(study: &mut Study, page: &mut Page) -> Result<Vec<bool>> {
-    let (label, usable) = (&study.label.sql, study.usable());
-    let ranges = study
-        .scores
-        .iter()
-        .enumerate()
-        .map(|(i, Term { sql, .. })| format!(",\n  min({sql}) AS min_{i}, max({sql}) AS max_{i}"))
-        .join("");
+/// Counts the rows, narrows the study to the usable ones, and computes the models on those.
+pub fn data(study: &mut Study, page: &mut Page) -> Result<Vec<Model>> {
     // A metric refuses a wrong label or score in plainer words than the casts below would.
-    study.query(&format!(
-        "SELECT {} FROM (SELECT * FROM preds LIMIT 1000)",
-        study.call("auc", &[&study.scores[0].sql])
-    ))?;
+    let trials = study.scores.iter().map(|score| study.call("auc", &[&score.sql])).join(", ");
+    study.query(&format!("SELECT {trials} FROM (SELECT * FROM preds LIMIT 1000)"))?;
+    let range = |(i, Term { sql, .. }): (usize, &Term)| {
+        format!(",\n  CAST(min({sql}) AS DOUBLE) AS min_{i}, CAST(max({sql}) AS DOUBLE) AS max_{i}")
+    };
+    let (usable, ranges) = (study.usable(), study.scores.iter().enumerate().map(range).join(""));
     let sql = format!(
         "SELECT count(*) AS total, count(*) FILTER (WHERE {usable}) AS used,\n  \
-         count(*) FILTER (WHERE {usable} AND CAST({label} AS DOUBLE) = 1) AS positives{ranges}\nFROM preds"
+         count(*) FILTER (WHERE {usable} AND {}) AS positives{ranges}\nFROM preds",
+        study.is_positive()
     );
     let found = numbers(&study.query(&sql)?)?;
     let [total, used, positives] = ["total", "used", "positives"].map(|name| first(&found, name) as u64);
-    let skipped = HumanCount(total - used);
-
-    page.heading("Data");
-    let weighted = study.weight.as_ref().map(|weight| format!(", weighted by {}", weight.name)).unwrap_or_default();
     let why = if study.weight.is_some() {
         "a NULL label, score or weight, or a weight of 0"
     } else {
         "a NULL label or score"
     };
+    if used == 0 {
+        return Err(Failure::Error(format!("there is nothing to report on: all {total} rows have {why}")));
+    }
+
+    let weighted = study.weight.as_ref().map(|weight| format!(", weighted by {}", weight.name)).unwrap_or_default();
+    let [total, skipped, used, positives] = [total, total - used, used, positives].map(HumanCount);
+    page.heading("Data");
     page.paragraph(&format!(
-        "The label is {}{weighted}. {} rows are used, of which {} are positive. {skipped} rows are skipped for {why}; \
-         every model is judged on the same rows. A higher score means positive.",
+        "The label is {}{weighted}. {used} rows are used, of which {positives} are positive. {skipped} rows are skipped \
+         for {why}; every model is judged on the same rows. A higher score means positive.",
         study.label.name,
-        HumanCount(used),
-        HumanCount(positives),
     ));
     page.sql(&[sql]);
-    if used < total {
-        page.finding(&format!("{skipped} of {} rows are skipped for {why}.", HumanCount(total)));
+    if skipped.0 > 0 {
+        page.finding(&format!("{skipped} of {total} rows are skipped for {why}."));
         study.from = format!("FROM preds WHERE {usable}");
     }
-    Ok((0..study.scores.len())
-        .map(|i| first(&found, &format!("min_{i}")) >= 0.0 && first(&found, &format!("max_{i}")) <= 1.0)
-        .collect())
+    let model = |(i, score): (usize, &Term)| {
+        let [min, max] = ["min", "max"].map(|end| first(&found, &format!("{end}_{i}")));
+        study.model(score, overall_figures(study, score, (min >= 0.0 && max <= 1.0).then_some(max)))
+    };
+    study.scores.iter().enumerate().map(model).collect()
 }
 
-fn ranking_metrics(study: &Study, score: &Term) -> String {
-    let call = |function| study.call(function, &[&score.sql]);
-    let interval = format!("auc_ci({}, {})", study.label.sql, score.sql);
-    let interval = if study.weight.is_some() {
-        String::new()
-    } else {
-        format!("\n  {interval}['lower'] AS auc_lower, {interval}['upper'] AS auc_upper,")
+fn ranking_figures(study: &Study, score: &Term) -> Figures {
+    let figure = |name: &'static str| match name.strip_prefix("auc_") {
+        Some(end) => {
+            study.weight.is_none().then(|| (name, format!("{}['{end}']", study.call("auc_ci", &[&score.sql]))))
+        }
+        None => Some((name, study.call(name, &[&score.sql]))),
     };
-    format!(
-        "{} AS auc,{interval}\n  {} AS ks, {} AS gini, {} AS average_precision",
-        call("auc"),
-        call("ks"),
-        call("gini"),
-        call("average_precision")
-    )
+    RANKING[1..].iter().copied().filter_map(figure).collect()
+}
+
+fn overall_figures(study: &Study, score: &Term, largest_probability: Option<f64>) -> Figures {
+    let call = |function, constants: &[&str]| study.call(function, &[&[score.sql.as_str()], constants].concat());
+    let mut figures = ranking_figures(study, score);
+    figures.extend([
+        ("curve", call("gains_table", &[CURVE_BINS])),
+        ("deciles", call("gains_table", &["10"])),
+        ("threshold", call("cutoff_ks", &[]) + "['threshold']"),
+    ]);
+    if let Some(largest) = largest_probability {
+        // About ten bins should have rows, however rare the event.
+        let bins = (10.0 * (1.0 / largest).floor()).min(1e5).to_string();
+        let binned = ["ece", "calibration_curve"].map(|name| (name, call(name, &[&bins])));
+        figures.extend(["log_loss", "brier"].map(|name| (name, call(name, &[]))).into_iter().chain(binned));
+    }
+    figures
+}
+
+/// One table of the same figures of each model.
+fn side_by_side<'a>(models: impl IntoIterator<Item = &'a Model>, names: &[&str]) -> Result<(RecordBatch, Vec<String>)> {
+    let (rows, queries): (Vec<_>, _) = models.into_iter().map(|model| model.pick(names)).collect::<Result<_>>()?;
+    Ok((flat(rows)?, queries))
 }
 
 /// Whether there are two classes to rank.
-pub fn overall(study: &Study, page: &mut Page) -> Result<bool> {
-    let query = |score: &Term| {
-        format!("SELECT {} AS model, {}\n{}", literal(&score.name), ranking_metrics(study, score), study.from)
-    };
-    let queries: Vec<_> = study.scores.iter().map(query).collect();
-    let table = study.table(&queries)?;
+pub fn overall(study: &Study, models: &[Model], page: &mut Page) -> Result<bool> {
+    let (table, queries) = side_by_side(models, &RANKING)?;
     let found = numbers(&table)?;
     if first(&found, "auc").is_nan() {
         page.finding("The rows do not have both classes, so nothing can be ranked.");
         return Ok(false);
     }
-    for (score, _) in study.scores.iter().zip(found.get("auc")).filter(|&(_, auc)| auc < 0.5) {
+    for (Term { name, .. }, _) in study.scores.iter().zip(found.get("auc")).filter(|&(_, auc)| auc < 0.5) {
         page.finding(&format!(
-            "{0} is reversed: its AUC is below 0.5. If a high score means good, report on --score=\"-{0}\".",
-            score.name
+            "{name} is reversed: its AUC is below 0.5. If a high score means good, use --score -{name}."
         ));
     }
     page.heading("Discrimination");
@@ -122,66 +133,59 @@ pub fn segments(study: &Study, page: &mut Page) -> Result<()> {
     page.heading(&format!("By {}", by.name));
     page.paragraph("Largest first. A segment is tiny if it has fewer than 30 rows of a class, and reversed if its AUC is below 0.5.");
     for (i, score) in study.scores.iter().enumerate() {
-        let (segment, label, from, metrics) = (&by.sql, &study.label.sql, &study.from, ranking_metrics(study, score));
-        let sql = [format!(
-            "SELECT {segment}, count(*) AS n, count(*) FILTER (WHERE CAST({label} AS DOUBLE) = 1) AS positives,\n  \
-             {metrics}\n{from} GROUP BY 1 ORDER BY 2 DESC, 1"
-        )];
+        let counts = vec![
+            ("n_rows", "count(*)".into()),
+            ("n_positives", format!("count(*) FILTER (WHERE {})", study.is_positive())),
+        ];
+        let figures = [vec![("segment", by.sql.clone())], ranking_figures(study, score), counts].concat();
+        let sql = select(&figures, &format!("{} GROUP BY 1 ORDER BY n_rows DESC, 1", study.from));
         let table = study.table(&sql)?;
         let found = numbers(&table)?;
-        let kinds = |(n, positives, auc): (f64, f64, f64)| {
+        let kinds = |(rows, positives, auc): (f64, f64, f64)| {
             [
                 ("one class", auc.is_nan()),
-                ("tiny", !auc.is_nan() && positives.min(n - positives) < TINY),
+                ("tiny", !auc.is_nan() && positives.min(rows - positives) < TINY),
                 ("reversed", auc < 0.5),
             ]
         };
-        let kinds: Vec<_> = izip!(found.get("n"), found.get("positives"), found.get("auc")).map(kinds).collect();
+        let kinds: Vec<_> = izip!(found.get("n_rows"), found.get("n_positives"), found.get("auc")).map(kinds).collect();
         let names = table.project(&[0])?;
         let names = Cells::of(names.schema_ref(), [&names], None)?.rows;
         let findings = [
-            "Segments with one class, and so no AUC".into(),
-            "Tiny segments".into(),
-            format!("Segments where {} is reversed", score.name),
+            "Segments with one class, and so no AUC",
+            "Tiny segments",
+            &format!("Segments where {} is reversed", score.name),
         ];
         // All models share the rows, so the first two are said once.
         for (kind, finding) in findings.iter().enumerate().skip(if i == 0 { 0 } else { 2 }) {
-            const NAMED: usize = 8;
-            let named: Vec<_> = names
-                .iter()
-                .zip(&kinds)
-                .filter(|(_, kinds)| kinds[kind].1)
-                .map(|(name, _)| name[0].as_deref().unwrap_or("NULL"))
-                .collect();
-            let more = if named.len() > NAMED { format!(" and {} more", named.len() - NAMED) } else { String::new() };
-            if !named.is_empty() {
-                page.finding(&format!("{finding}: {}{more}.", named.iter().take(NAMED).join(", ")));
-            }
+            let named = names.iter().zip(&kinds).filter(|(_, kinds)| kinds[kind].1);
+            page.finding_about(
+                finding,
+                &named.map(|(name, _)| name[0].as_deref().unwrap_or("NULL")).collect::<Vec<_>>(),
+            );
         }
         let remarks: Vec<_> =
             kinds.iter().map(|kinds| kinds.iter().filter(|(_, is)| *is).map(|(remark, _)| remark).join(", ")).collect();
-        page.subheading(&score.name);
+        page.subheading(&format!("{}, in {} segments", score.name, HumanCount(table.num_rows() as u64)));
         page.table(&table, &remarks)?;
-        page.sql(&sql);
+        page.sql(&[sql]);
     }
     Ok(())
 }
 
 pub fn comparisons(study: &Study, page: &mut Page) -> Result<()> {
-    let [champion, challengers @ ..] = &study.scores[..] else { return Ok(()) };
-    if challengers.is_empty() || study.weight.is_some() {
+    let ([champion, challengers @ ..], None, true) = (&study.scores[..], &study.weight, study.scores.len() > 1) else {
         return Ok(());
-    }
+    };
     page.heading("Paired test");
     page.paragraph("DeLong's two-sided test of diff = auc_a − auc_b on the same rows. The p-values are not adjusted for their number.");
     for challenger in challengers {
-        let (test, from) =
-            (format!("{} AS test", study.call("auc_compare", &[&challenger.sql, &champion.sql])), &study.from);
+        let test = ("test", study.call("auc_compare", &[&challenger.sql, &champion.sql]));
+        let grouped = format!("{} GROUP BY 1 ORDER BY count(*) DESC, 1", study.from);
+        let by_segment = study.by.as_ref().map(|by| select(&[("segment", by.sql.clone()), test.clone()], &grouped));
+        let queries: Vec<_> = std::iter::once(select(&[test], &study.from)).chain(by_segment).collect();
         page.subheading(&format!("{} (a) against {} (b)", challenger.name, champion.name));
-        let by_segment =
-            study.by.iter().map(|by| format!("SELECT {}, {test}\n{from} GROUP BY 1 ORDER BY count(*) DESC, 1", by.sql));
-        let queries: Vec<_> = std::iter::once(format!("SELECT {test}\n{from}")).chain(by_segment).collect();
-        for sql in queries.chunks(1) {
+        for sql in &queries {
             page.table(&study.table(sql)?, &[])?;
         }
         page.sql(&queries);
@@ -189,122 +193,93 @@ pub fn comparisons(study: &Study, page: &mut Page) -> Result<()> {
     Ok(())
 }
 
-/// The first column of a one-row result, if it is a list that is not NULL.
-fn list(result: &RecordBatch) -> Result<Option<Columns>> {
-    let lists = result.column(0).as_list::<i32>();
-    lists.is_valid(0).then(|| Columns::of(&lists.value(0))).transpose()
-}
-
-pub fn curves(study: &Study, page: &mut Page) -> Result<()> {
+pub fn curves(models: &[Model], page: &mut Page) -> Result<()> {
     let (mut figure, mut queries) = (Figure::default(), Vec::new());
-    for score in &study.scores {
-        let sql = format!("SELECT {}\n{}", study.call("gains_table", &[&score.sql, CURVE_BINS]), study.from);
-        let Some(bins) = list(&study.query(&sql)?)? else { continue };
-        let after = |start: f64, name| Float64Array::from_iter_values(std::iter::once(start).chain(bins.get(name)));
+    for model in models {
+        let (table, sql) = side_by_side([model], &["curve"])?;
+        let bins = numbers(&table)?;
+        let after = |start: f64, name| std::iter::once(start).chain(bins.get(name)).collect::<Float64Array>();
         let precisions =
             bins.get("n").zip(bins.get("positives")).scan((0.0, 0.0), |(flagged, found), (n, positives)| {
                 (*flagged, *found) = (*flagged + n, *found + positives);
                 Some(*found / *flagged)
             });
-        let columns = |named: &[(&str, Float64Array)]| {
-            Columns(named.iter().map(|(name, values)| ((*name).into(), values.clone())).collect::<HashMap<_, _>>())
-        };
         let roc = [("threshold", after(f64::NAN, "min_score")), ("fpr", after(0.0, "fpr")), ("tpr", after(0.0, "tpr"))];
-        figure.add(Kind::Roc, &score.name, &columns(&roc));
-        figure.add(
-            Kind::PrecisionRecall,
-            &score.name,
-            &columns(&[("precision", precisions.collect()), ("recall", bins.get("tpr").collect())]),
-        );
-        queries.push(sql);
+        let precision_recall = [("precision", precisions.collect()), ("recall", bins.get("tpr").collect())];
+        for (kind, named) in [(Kind::Roc, &roc[..]), (Kind::PrecisionRecall, &precision_recall)] {
+            let columns = Columns(named.iter().map(|(name, values)| ((*name).into(), values.clone())).collect());
+            figure.add(kind, &abridge(&model.score.name, 30), &columns);
+        }
+        queries.extend(sql);
     }
     page.heading("Curves");
-    page.paragraph("Drawn through the ends of 100,000 bins of equal size. The tables above have the exact figures.");
+    page.paragraph("Drawn through the ends of 100,000 bins of equal size. The tables have the exact figures.");
     page.panels(&figure.panels)?;
     page.sql(&queries);
     Ok(())
 }
 
-/// A table for each of `scores` from a function of ten bins, and one figure of them all.
-fn binned<'a>(
-    study: &Study,
-    scores: impl Iterator<Item = &'a Term>,
-    function: &str,
-    kind: Kind,
-    page: &mut Page,
-) -> Result<()> {
+/// One of the models' lists as a table each, and as one figure.
+fn lists<'a>(models: impl IntoIterator<Item = &'a Model>, name: &str, kind: Kind, page: &mut Page) -> Result<()> {
     let mut figure = Figure::default();
-    for score in scores {
-        let sql = [format!("SELECT {}\n{}", study.call(function, &[&score.sql, "10"]), study.from)];
-        let table = study.table(&sql)?;
-        figure.add(kind, &score.name, &numbers(&table)?);
-        page.subheading(&score.name);
+    for model in models {
+        let (table, sql) = side_by_side([model], &[name])?;
+        figure.add(kind, &abridge(&model.score.name, 30), &numbers(&table)?);
+        page.subheading(&model.score.name);
         page.table(&table, &[])?;
         page.sql(&sql);
     }
     page.panels(&figure.panels)
 }
 
-pub fn deciles(study: &Study, page: &mut Page) -> Result<()> {
+pub fn deciles(models: &[Model], page: &mut Page) -> Result<()> {
     page.heading("Deciles");
-    page.paragraph("Highest scores first; tied scores stay in one bin. tpr, fpr and ks are cumulative.");
-    binned(study, study.scores.iter(), "gains_table", Kind::Gains, page)
+    page.paragraph("Highest scores first; tied scores stay in one bin. tpr, fpr and ks are cumulative, and lift is each bin's own.");
+    lists(models, "deciles", Kind::Gains, page)
 }
 
-pub fn cutoffs(study: &Study, cutoff: Option<f64>, page: &mut Page) -> Result<()> {
-    let (mut panels, mut queries, mut rates) = (Vec::new(), Vec::new(), Vec::new());
-    for score in &study.scores {
-        let threshold = if let Some(cutoff) = cutoff {
-            cutoff
-        } else {
-            queries.push(format!(
-                "SELECT {}['threshold'] AS threshold\n{}",
-                study.call("cutoff_ks", &[&score.sql]),
-                study.from
-            ));
-            first(&numbers(&study.query(&queries[queries.len() - 1])?)?, "threshold")
-        };
+pub fn cutoffs(study: &Study, models: &[Model], cutoff: Option<f64>, page: &mut Page) -> Result<()> {
+    let (found, mut queries) = side_by_side(models, &["threshold"])?;
+    queries.retain(|_| cutoff.is_none());
+    let (mut panels, mut judged) = (Vec::new(), Vec::new());
+    for (score, best) in study.scores.iter().zip(numbers(&found)?.get("threshold")) {
+        let threshold = cutoff.unwrap_or(best);
         let number =
             if threshold.is_finite() { format!("{threshold:?}") } else { format!("CAST('{threshold}' AS DOUBLE)") };
-        let call =
-            |function| format!("{} AS {function}", study.call(function, &[&format!("{} >= {number}", score.sql)]));
-        let (model, calls) =
-            (literal(&score.name), ["precision", "recall", "fpr", "f1", "confusion"].map(call).join(",\n  "));
-        queries.push(format!("SELECT {model} AS model, '{threshold}' AS cutoff,\n  {calls}\n{}", study.from));
-        let mut result = study.query(&queries[queries.len() - 1])?;
-        let matrix = Matrix::read(&result.remove_column(result.num_columns() - 1), 0)?;
-        panels.extend(matrix.map(|matrix| Panel::Heat {
-            title: crate::output::truncate(&crate::output::harmless(&score.name, &[]), 36),
-            matrix,
-        }));
-        rates.push(result);
+        let call = |name| (name, study.call(name, &[&format!("{} >= {number}", score.sql)]));
+        let figures =
+            [("cutoff", format!("'{threshold}'"))].into_iter().chain(["precision", "recall", "confusion"].map(call));
+        let model = study.model(score, figures.collect())?;
+        let (confusion, sql) = model.pick(&["confusion"])?;
+        panels.extend(
+            Matrix::read(confusion.column(0), 0)?.map(|matrix| Panel::Heat { title: abridge(&score.name, 36), matrix }),
+        );
+        queries.push(sql);
+        judged.push(model);
     }
-    page.heading("At the cutoff");
+    let (rates, sql) = side_by_side(&judged, &["model", "cutoff", "precision", "recall"])?;
     let chosen =
         if cutoff.is_some() { "as given" } else { "where each model reaches its KS; choose another with --cutoff" };
+    page.heading("At the cutoff");
     page.paragraph(&format!("Rows that score at least the cutoff are predicted positive. The cutoff is {chosen}."));
-    page.table(&rocql::datafusion::arrow::compute::concat_batches(&rates[0].schema(), &rates)?, &[])?;
+    page.table(&rates, &[])?;
     page.panels(&panels)?;
-    page.sql(&queries);
+    page.sql(&[queries, sql].concat());
     Ok(())
 }
 
-pub fn calibration(study: &Study, are_probabilities: &[bool], page: &mut Page) -> Result<()> {
-    let scores = || study.scores.iter().zip(are_probabilities).filter(|&(_, &is)| is).map(|(score, _)| score);
+pub fn calibration(models: &[Model], page: &mut Page) -> Result<()> {
+    let (calibrated, others): (Vec<_>, Vec<_>) = models.iter().partition(|model| model.has("brier"));
     page.heading("Calibration");
-    if scores().count() < study.scores.len() {
-        page.paragraph("Scores outside 0 to 1 are not probabilities, and have no calibration.");
+    if !others.is_empty() {
+        let names = others.iter().map(|model| &model.score.name).join(", ");
+        page.paragraph(&format!("Scores outside 0 to 1 are not probabilities, and have no calibration: {names}."));
     }
-    let query = |score: &Term| {
-        let [log_loss, brier] = ["log_loss", "brier"].map(|function| study.call(function, &[&score.sql]));
-        let (model, ece) = (literal(&score.name), study.call("ece", &[&score.sql, "10"]));
-        format!("SELECT {model} AS model, {log_loss} AS log_loss, {brier} AS brier, {ece} AS ece\n{}", study.from)
-    };
-    let queries: Vec<_> = scores().map(query).collect();
-    if queries.is_empty() {
+    if calibrated.is_empty() {
         return Ok(());
     }
-    page.table(&study.table(&queries)?, &[])?;
+    let (table, queries) = side_by_side(calibrated.iter().copied(), &["model", "log_loss", "brier", "ece"])?;
+    page.table(&table, &[])?;
     page.sql(&queries);
-    binned(study, scores(), "calibration_curve", Kind::Calibration, page)
+    lists(calibrated, "calibration_curve", Kind::Calibration, page)
 }

@@ -11,10 +11,11 @@ use rocql::datafusion::common::utils::quote_identifier;
 
 use crate::arguments::ReportArguments;
 use crate::engine::Engine;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::spread;
 
 /// A column or an expression.
+#[derive(Clone)]
 pub struct Term {
     /// As the user gave it.
     pub name: String,
@@ -37,6 +38,16 @@ impl<'a> Study<'a> {
     pub fn new(engine: &'a Engine, arguments: &'a ReportArguments) -> Result<Self> {
         let (schema, source) = engine.run(async { Ok(engine.session.describe("preds", false).await?) })?;
         let term = |name: &str| term(name, &schema);
+        if let Some(list) = arguments
+            .scores
+            .iter()
+            .chain(&arguments.by)
+            .find(|name| term(name).sql.starts_with('(') && !name.contains('(') && name.contains(','))
+        {
+            return Err(Failure::Usage(format!(
+                "{list} is a list; repeat --score, or join segments with --by \"concat(a, '/', b)\""
+            )));
+        }
         // Only the demo may leave these out.
         let is_plain_demo = arguments.scores.is_empty();
         let scores = if is_plain_demo {
@@ -65,6 +76,10 @@ impl<'a> Study<'a> {
         )
     }
 
+    pub fn is_positive(&self) -> String {
+        format!("CAST({} AS DOUBLE) = 1", self.label.sql)
+    }
+
     /// The condition on the rows that count. All models are judged on the same rows.
     pub fn usable(&self) -> String {
         let known = std::iter::once(&self.label).chain(&self.scores).map(|term| format!("{} IS NOT NULL", term.sql));
@@ -80,14 +95,48 @@ impl<'a> Study<'a> {
         })
     }
 
-    /// The results of queries with the same columns, spread out as one table.
-    pub fn table(&self, queries: &[String]) -> Result<RecordBatch> {
-        let mut pieces = Vec::new();
-        for sql in queries {
-            pieces.extend(spread(self.query(sql)?).collect::<Result<Vec<_>>>()?);
-        }
-        Ok(concat_batches(&pieces[0].schema(), &pieces)?)
+    /// A query's result, spread out.
+    pub fn table(&self, sql: &str) -> Result<RecordBatch> {
+        flat([self.query(sql)?])
     }
+
+    /// Computes all of a model's overall figures at once, so that they share one scan and one sort.
+    pub fn model(&self, score: &Term, figures: Vec<(&'static str, String)>) -> Result<Model> {
+        let figures: Vec<_> = [("model", literal(&score.name))].into_iter().chain(figures).collect();
+        let row = self.query(&select(&figures, &self.from))?;
+        Ok(Model { score: score.clone(), figures, row, from: self.from.clone() })
+    }
+}
+
+/// A score and its overall figures.
+pub struct Model {
+    pub score: Term,
+    figures: Vec<(&'static str, String)>,
+    row: RecordBatch,
+    from: String,
+}
+
+impl Model {
+    pub fn has(&self, figure: &str) -> bool {
+        self.figures.iter().any(|(name, _)| *name == figure)
+    }
+
+    /// Those of the named figures that it has, and the query that gives just those.
+    pub fn pick(&self, names: &[&str]) -> Result<(RecordBatch, String)> {
+        let places: Vec<_> = self.figures.iter().positions(|(name, _)| names.contains(name)).collect();
+        let figures: Vec<_> = places.iter().map(|&place| self.figures[place].clone()).collect();
+        Ok((self.row.project(&places)?, select(&figures, &self.from)))
+    }
+}
+
+pub fn select(figures: &[(&str, String)], from: &str) -> String {
+    format!("SELECT {}\n{from}", figures.iter().map(|(name, sql)| format!("{sql} AS {name}")).join(",\n  "))
+}
+
+/// Results with the same columns, spread out as one table.
+pub fn flat(results: impl IntoIterator<Item = RecordBatch>) -> Result<RecordBatch> {
+    let pieces = results.into_iter().flat_map(spread).collect::<Result<Vec<_>>>()?;
+    Ok(concat_batches(&pieces[0].schema(), &pieces)?)
 }
 
 fn term(name: &str, schema: &Schema) -> Term {
@@ -101,6 +150,6 @@ fn term(name: &str, schema: &Schema) -> Term {
     }
 }
 
-pub fn literal(text: &str) -> String {
+fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

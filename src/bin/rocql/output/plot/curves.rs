@@ -28,6 +28,8 @@ pub struct Series {
     /// A stretch to stress.
     pub gap: Points,
     pub has_markers: bool,
+    /// Picks its colour and dashes.
+    pub style: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -85,21 +87,25 @@ impl Kind {
             Self::Roc => roc(label, columns).into(),
             Self::PrecisionRecall => vec![precision_recall(label, columns)],
             Self::Gains => gains(label, columns).into(),
-            Self::Calibration => {
-                let series = Series {
-                    legend: label.into(),
-                    line: thin(columns.pairs("mean_score", "positive_rate"), &UNIT),
-                    ..marked(columns, "mean_score")
-                };
-                vec![chart(
-                    "Calibration",
-                    [("Mean predicted probability", UNIT), ("Observed positive rate", UNIT)],
-                    &DIAGONAL,
-                    series,
-                )]
-            }
+            Self::Calibration => vec![calibration(label, columns)],
         }
     }
+}
+
+fn calibration(label: &str, columns: &Columns) -> Chart {
+    let points = columns.pairs("mean_score", "positive_rate");
+    // Rare events would sit in one corner of the unit square.
+    let largest = points.clone().fold(f64::MIN_POSITIVE, |largest, (x, y)| largest.max(x).max(y));
+    let top = if largest > 0.5 { 1.0 } else { 1.1 * largest };
+    let line =
+        thin(points.map(|(x, y)| (x / top, y / top)), &UNIT).into_iter().map(|(x, y)| (x * top, y * top)).collect();
+    let series = Series { legend: label.into(), line, ..marked(columns, "mean_score") };
+    chart(
+        "Calibration",
+        [("Mean predicted probability", 0.0..top), ("Observed positive rate", 0.0..top)],
+        &DIAGONAL,
+        series,
+    )
 }
 
 fn chart(
@@ -140,13 +146,13 @@ fn roc(label: &str, columns: &Columns) -> [Chart; 2] {
     // A rate stays as it is from one threshold down to the next.
     let steps =
         |rate| thin(columns.pairs("threshold", rate).tuple_windows().flat_map(|(a, b)| [(b.0, a.1), b]), &scores);
-    let at = if threshold.is_nan() { String::new() } else { format!(" at {}", crate::output::number(threshold, 3)) };
+    let at = if threshold.is_nan() { String::new() } else { format!(" at {}", super::short(threshold)) };
     let separation = Series {
         legend: legend(label, &format!("KS {ks:.3}{at}")),
         line: steps("tpr"),
         companion: steps("fpr"),
         gap: thin([(threshold, fpr), (threshold, tpr)].into_iter(), &scores),
-        has_markers: false,
+        ..Series::default()
     };
     [
         chart("ROC curve", [("False positive rate", UNIT), ("True positive rate", UNIT)], &DIAGONAL, series),

@@ -68,9 +68,10 @@ pub fn svg(panels: &[Panel], note: Option<&str>) -> Result<String> {
 
 fn draw_chart(area: &Area, Chart { title, axes: [(x_name, x), (y_name, y)], reference, series }: &Chart) -> Drawn {
     let (top, _) = area.split_vertically(PLOT_HEIGHT * ZOOM);
+    area.draw_text(title, &font(20).pos(Pos::new(HPos::Center, VPos::Center)), at(PANEL_WIDTH / 2 + 21, 20))?;
     let mut plot = ChartBuilder::on(&top)
-        .caption(title, font(20))
         .margin(10 * ZOOM)
+        .margin_top(40 * ZOOM)
         .margin_right(22 * ZOOM)
         .x_label_area_size(44 * ZOOM)
         .y_label_area_size(54 * ZOOM)
@@ -95,9 +96,9 @@ fn draw_chart(area: &Area, Chart { title, axes: [(x_name, x), (y_name, y)], refe
     ))?;
 
     for (i, series) in series.iter().enumerate() {
-        let [red, green, blue] = COLOURS[i % COLOURS.len()];
+        let [red, green, blue] = COLOURS[series.style % COLOURS.len()];
         let colour = RGBColor(red, green, blue);
-        let is_dashed = i >= COLOURS.len();
+        let is_dashed = series.style / COLOURS.len() % 2 == 1;
         for (points, style) in
             [(&series.companion, colour.mix(0.4).stroke_width(2 * ZOOM)), (&series.line, colour.stroke_width(2 * ZOOM))]
         {
@@ -139,7 +140,11 @@ fn draw_heat(area: &Area, title: &str, matrix: &Matrix) -> Drawn {
         &centred(20),
         at(LEFT + SIDE / 2, TOP / 2),
     )?;
-    area.draw_text("Predicted", &centred(16), at(LEFT + SIDE / 2, TOP + SIDE + if is_roomy { 40 } else { 72 }))?;
+    area.draw_text(
+        "Predicted (shaded by share of the row)",
+        &centred(16),
+        at(LEFT + SIDE / 2, TOP + SIDE + if is_roomy { 40 } else { 72 }),
+    )?;
     area.draw_text("Actual", &centred(16).transform(FontTransform::Rotate270), at(18, TOP + SIDE / 2))?;
     for (i, (class, counts)) in matrix.classes.iter().zip(&matrix.counts).enumerate() {
         let right_aligned = font(size).pos(Pos::new(HPos::Right, VPos::Center));
@@ -156,9 +161,9 @@ fn draw_heat(area: &Area, title: &str, matrix: &Matrix) -> Drawn {
             let [red, green, blue] = COLOURS[0].map(|full| (245.0 + share * (f64::from(full) - 245.0)) as u8);
             let corners = [(left + edge(j), top + edge(i)), (left + edge(j + 1), top + edge(i + 1))];
             area.draw(&Rectangle::new(corners, RGBColor(red, green, blue).filled()))?;
-            if is_roomy {
+            if classes <= 20 {
                 let text = matrix.count_text(count);
-                let style = centred((2 * SIDE / classes / text.len() as u32).clamp(6, 17)).color(if share > 0.65 {
+                let style = centred((2 * SIDE / classes / text.len() as u32).clamp(5, 17)).color(if share > 0.65 {
                     &WHITE
                 } else {
                     &INK

@@ -7,7 +7,7 @@ use textplots::{ColorPlot, LabelBuilder, LabelFormat, Plot, Shape};
 
 use super::{COLOURS, Chart, Matrix, Panel, Series};
 use crate::failure::Result;
-use crate::output::{Cells, Screen, number, table};
+use crate::output::{Cells, Screen, table};
 
 /// In dots, of which a character has two across and four down.
 const HEIGHT: u32 = 64;
@@ -41,7 +41,7 @@ fn draw_chart(chart: &Chart, series: &[Series], screen: Screen, out: &mut Vec<u8
     let dots = scaled(&dotted.collect::<Vec<_>>());
     let lines: Vec<_> = series
         .iter()
-        .zip(COLOURS)
+        .map(|one| (one, COLOURS[one.style % COLOURS.len()]))
         .flat_map(|(one, colour)| [&one.companion, &one.gap, &one.line].map(|points| (scaled(points), colour)))
         .collect();
     let shapes: Vec<_> = lines.iter().map(|(points, colour)| (Shape::Lines(points), *colour)).collect();
@@ -49,7 +49,7 @@ fn draw_chart(chart: &Chart, series: &[Series], screen: Screen, out: &mut Vec<u8
 
     let width = screen.width.map_or(MAX_WIDTH, |columns| (2 * columns.saturating_sub(10) as u32).clamp(48, MAX_WIDTH));
     let mut canvas = textplots::Chart::new_with_y_range(width, HEIGHT, 0.0, 1.0, y.start as f32, y.end as f32);
-    let label = LabelFormat::Custom(Box::new(move |at| number(start + f64::from(at) * span, 2)));
+    let label = LabelFormat::Custom(Box::new(move |at| super::short(start + f64::from(at) * span)));
     let mut canvas = canvas.x_label_format(label).lineplot(&reference);
     for (shape, colour) in &shapes {
         canvas = if colours.are_on() { canvas.linecolorplot(shape, (*colour).into()) } else { canvas.lineplot(shape) };
@@ -63,7 +63,9 @@ fn draw_chart(chart: &Chart, series: &[Series], screen: Screen, out: &mut Vec<u8
         y_name.replace(" (dark)", "").replace(" (light)", ""),
         x_name.to_lowercase()
     )?;
-    for (one, [red, green, blue]) in series.iter().zip(COLOURS).filter(|(one, _)| !one.legend.is_empty()) {
+    for (one, [red, green, blue]) in
+        series.iter().map(|one| (one, COLOURS[one.style % COLOURS.len()])).filter(|(one, _)| !one.legend.is_empty())
+    {
         writeln!(out, "{} {}", colours.paint(RgbColor(red, green, blue).on_default(), "━━"), one.legend)?;
     }
     Ok(writeln!(out)?)
@@ -81,10 +83,14 @@ fn draw_heat(title: &str, matrix: &Matrix, screen: Screen, out: &mut Vec<u8>) ->
         std::iter::once("actual".into()).chain(matrix.classes.iter().map(|class| format!("pred {class}"))).collect();
     let numeric = (0..names.len()).map(|column| column > 0).collect();
     writeln!(out, "{} {title}", screen.colours.strong("Confusion matrix"))?;
-    table::draw(
+    let columns = names.len();
+    let shown = table::draw(
         Cells { names, numeric, rows: matrix.classes.iter().zip(&matrix.counts).map(row).collect() },
         screen,
         out,
-    )
-    .map(drop)
+    )?;
+    if shown < columns {
+        writeln!(out, "Not all classes fit the terminal; save the plot as .png or .svg.")?;
+    }
+    Ok(())
 }

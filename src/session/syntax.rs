@@ -1,0 +1,161 @@
+//! SQL that people expect to work and DataFusion does not take, rewritten into SQL that it does.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
+use datafusion::sql::parser::{DFParserBuilder, ParserInput, Statement};
+use datafusion::sql::sqlparser::ast::{
+    self, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, Value, VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::source::unique_names;
+
+const SHOW_TABLES: &str =
+    "SELECT table_name AS name FROM information_schema.tables WHERE table_schema <> 'information_schema' ORDER BY 1";
+
+pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    Tokenizer::new(&GenericDialect, sql)
+        .tokenize_with_location()
+        .map_err(|error| DataFusionError::from(ParserError::from(error)))
+}
+
+pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let keyword =
+        |token: &TokenWithSpan| if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
+    match tokens.iter().take(4).map(keyword).collect::<Vec<_>>()[..] {
+        // DataFusion's COPY empties its file before it knows whether the query succeeds.
+        [Keyword::COPY, ..] => {
+            return plan_err!("COPY is not offered; save a result with -o FILE, or with \\o FILE before the query");
+        }
+        [Keyword::SHOW, Keyword::TABLES] => return parse(tokenize(SHOW_TABLES)?),
+        // Every table ends with the session.
+        [Keyword::CREATE, Keyword::TEMP | Keyword::TEMPORARY, ..] => _ = tokens.remove(1),
+        [Keyword::CREATE, Keyword::OR, Keyword::REPLACE, Keyword::TEMP | Keyword::TEMPORARY] => _ = tokens.remove(3),
+        _ => {}
+    }
+    let mut statements =
+        DFParserBuilder::new(ParserInput::Tokens(with_field_subscripts(tokens))).build()?.parse_statements()?;
+    let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
+        return plan_err!("give one statement at a time");
+    };
+    if let Statement::Statement(statement) = &mut statement {
+        let _ = statement.visit(&mut NameAsWritten);
+    }
+    Ok(statement)
+}
+
+pub fn is_query(statement: &Statement) -> bool {
+    let is_plain = |query: &Query| query.body.as_select().is_none_or(|select| select.into.is_none());
+    matches!(statement, Statement::Statement(inner) if matches!(&**inner, ast::Statement::Query(query) if is_plain(query)))
+}
+
+/// Turns `confusion(y, pred).tp` into `confusion(y, pred)['tp']`.
+fn with_field_subscripts(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut rewritten: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    for TokenWithSpan { token, span } in tokens {
+        if let (Token::Word(field), [.., call, dot]) = (&token, &rewritten[..])
+            && matches!((&call.token, &dot.token), (Token::RParen | Token::RBracket, Token::Period))
+        {
+            let name = if field.quote_style.is_some() { field.value.clone() } else { field.value.to_lowercase() };
+            rewritten.pop();
+            rewritten.extend(
+                [Token::LBracket, Token::SingleQuotedString(name), Token::RBracket]
+                    .map(|token| TokenWithSpan { token, span }),
+            );
+        } else {
+            rewritten.push(TokenWithSpan { token, span });
+        }
+    }
+    rewritten
+}
+
+/// Names a computed column `auc(y, p)`, where DataFusion would say `auc(preds.y,preds.p)`.
+struct NameAsWritten;
+
+fn is_computed(expr: &ast::Expr) -> bool {
+    match expr {
+        ast::Expr::Nested(inner) => is_computed(inner),
+        ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => false,
+        // An unnested struct becomes several columns, which one name cannot stand for.
+        ast::Expr::Function(function) => !function.name.to_string().eq_ignore_ascii_case("unnest"),
+        _ => true,
+    }
+}
+
+impl VisitorMut for NameAsWritten {
+    type Break = ();
+
+    /// Under its new name, DISTINCT and UNION would not know a column by its expression.
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        let mut body = &*query.body;
+        while let SetExpr::SetOperation { left, .. } = body {
+            body = left;
+        }
+        if let (Some(select), Some(OrderByKind::Expressions(keys))) =
+            (body.as_select(), query.order_by.as_mut().map(|order| &mut order.kind))
+        {
+            let items = select.projection.iter().map_while(|item| match item {
+                SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+                _ => None,
+            });
+            for key in keys.iter_mut().filter(|key| is_computed(&key.expr) && !matches!(key.expr, ast::Expr::Value(_)))
+            {
+                if let Some(place) = items
+                    .clone()
+                    .take_while(|item| !item.to_string().to_lowercase().starts_with("unnest"))
+                    .position(|item| *item == key.expr)
+                {
+                    key.expr = ast::Expr::value(Value::Number((place + 1).to_string(), false));
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        if select.projection.is_empty() {
+            select.projection.push(SelectItem::Wildcard(ast::WildcardAdditionalOptions::default()));
+        }
+        let computed = select.projection.iter_mut().filter_map(|item| match item {
+            SelectItem::UnnamedExpr(expr) if is_computed(expr) => Some((expr.clone(), item)),
+            _ => None,
+        });
+        let computed: Vec<_> = computed.collect();
+        let names = unique_names(computed.iter().map(|(expr, _)| expr.to_string()).collect());
+        for ((expr, item), name) in computed.into_iter().zip(names) {
+            *item = SelectItem::ExprWithAlias { expr, alias: Ident::with_quote('"', name) };
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// DataFusion leaves casts out of a call's name, and then refuses two calls that differ only by one.
+#[derive(Debug)]
+pub struct NameCasts;
+
+fn name_casts(arguments: &mut [Expr]) -> Result<()> {
+    for argument in arguments {
+        if argument.exists(|expr| Ok(matches!(expr, Expr::Cast(_) | Expr::TryCast(_))))? && argument.any_column_refs() {
+            *argument = argument.clone().alias(argument.to_string());
+        }
+    }
+    Ok(())
+}
+
+impl ExprPlanner for NameCasts {
+    fn plan_aggregate(&self, mut call: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
+        name_casts(&mut call.args).map(|()| PlannerResult::Original(call))
+    }
+
+    fn plan_window(&self, mut call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+        name_casts(&mut call.args).map(|()| PlannerResult::Original(call))
+    }
+}
