@@ -19,18 +19,28 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The default feature, `shell`, adds the binary.
+//! The feature `cloud` reads object storage, and `cluster` runs queries on workers. The default
+//! feature, `shell`, adds both and the binary.
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod demo;
+mod fault;
 mod functions;
 mod kernel;
 mod metrics;
+#[cfg(feature = "output")]
+#[doc(hidden)]
+#[expect(clippy::must_use_candidate, reason = "not part of the public API")]
+pub mod output;
 mod plan;
 mod session;
 mod source;
 mod state;
 mod suggest;
 
+#[cfg(feature = "cluster")]
+pub use cluster::ClusterAccess;
 pub use datafusion;
 pub use demo::demo_table;
 pub use functions::{FUNCTIONS, Function, Metric, RunningMetric, expr_fn, metric};
@@ -40,8 +50,11 @@ pub use source::{InputFormat, ReadOptions, parse_encoding, parse_separator};
 /// What the `rocql` binary and its tests share with the library. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "cluster")]
+    pub use crate::cluster::{Identity, Worker};
+    pub use crate::fault::of_panic;
     pub use crate::functions::reference;
-    pub use crate::session::of_panic;
-    pub use crate::source::{expand_home, table_name};
+    pub use crate::session::parse_size;
+    pub use crate::source::{download, expand_home, hide_secrets, is_url, may_hold_secret, table_name, upload};
     pub use crate::suggest::did_you_mean;
 }

@@ -1,17 +1,22 @@
 //! The metrics straight from Arrow data, with no SQL and no async runtime.
 
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, make_array};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::Accumulator;
+use rayon::prelude::*;
 
-use super::accumulator::{Single, Use};
-use super::{Call, Function};
+use super::accumulator::{Single, State, Use, new_state};
+use super::{Call, Function, StorePart, for_each_clean, rank_store};
+use crate::state::workspace::Workspace;
+
+/// Fewer rows than this are not worth waking other threads for.
+const PARALLEL_ROWS: usize = 1 << 16;
 
 /// A function with its constants, from [`metric`](crate::metric) or [`Metric::named`].
 ///
 /// Its columns are the SQL function's, in the same order; one more is the weight. The rules for
-/// labels, NULL and NaN are the same too. Large inputs are sorted on the current rayon pool.
+/// labels, NULL and NaN are the same too. Large inputs are computed on the current rayon pool.
 ///
 /// ```
 /// use rocql::datafusion::arrow::array::{BooleanArray, Float64Array};
@@ -30,7 +35,7 @@ pub struct Metric {
 /// A [`Metric`] of the rows so far.
 #[derive(Debug)]
 pub struct RunningMetric {
-    types: Vec<DataType>,
+    call: Call,
     accumulator: Single,
 }
 
@@ -54,8 +59,11 @@ impl Metric {
     /// As the SQL function has, or if the columns differ in length.
     pub fn compute(&self, columns: &[&dyn Array]) -> Result<ScalarValue> {
         let mut running = self.start(&columns.iter().map(|column| column.data_type().clone()).collect::<Vec<_>>())?;
-        running.update(columns)?;
-        running.value()
+        if columns[0].len() < PARALLEL_ROWS {
+            running.update(columns)?;
+            return running.value();
+        }
+        ScalarValue::try_from_array(&compute_in_parallel(&running.call, &running.checked(columns)?)?, 0)
     }
 
     /// The metric of the named columns of a stream of batches, such as a Parquet reader.
@@ -114,8 +122,8 @@ impl Metric {
             &[&types[..columns], &vec![DataType::Float64; function.constants.len()], &types[columns..]].concat(),
         )?;
         let names: Vec<_> = names.iter().map(|&name| Some(name.into())).collect();
-        let accumulator = Single::new(Call::new(function, constants, types.clone(), &names)?, Use::OneGroup)?;
-        Ok(RunningMetric { types, accumulator })
+        let call = Call::new(function, constants, types, &names)?;
+        Ok(RunningMetric { accumulator: Single::new(call.clone(), Use::OneGroup)?, call })
     }
 }
 
@@ -125,8 +133,12 @@ impl RunningMetric {
     /// # Errors
     /// As the SQL function has, or if the columns differ in length or from the types it started on.
     pub fn update(&mut self, columns: &[&dyn Array]) -> Result<()> {
-        if !columns.iter().map(|column| column.data_type()).eq(&self.types) {
-            return exec_err!("{:?}: the columns must keep the types {:?}", self.accumulator, self.types);
+        self.accumulator.change(&self.checked(columns)?, false)
+    }
+
+    fn checked(&self, columns: &[&dyn Array]) -> Result<Vec<ArrayRef>> {
+        if !columns.iter().map(|column| column.data_type()).eq(&self.call.types) {
+            return exec_err!("{:?}: the columns must keep the types {:?}", self.accumulator, self.call.types);
         }
         if let Some(odd) = columns.iter().find(|column| column.len() != columns[0].len()) {
             return exec_err!(
@@ -136,8 +148,7 @@ impl RunningMetric {
                 odd.len()
             );
         }
-        let arrays: Vec<ArrayRef> = columns.iter().map(|column| make_array(column.to_data())).collect();
-        self.accumulator.change(&arrays, false)
+        Ok(columns.iter().map(|column| column.slice(0, column.len())).collect())
     }
 
     /// The metric so far. More rows may follow.
@@ -147,4 +158,30 @@ impl RunningMetric {
     pub fn value(&mut self) -> Result<ScalarValue> {
         self.accumulator.evaluate()
     }
+}
+
+fn compute_in_parallel(call: &Call, arrays: &[ArrayRef]) -> Result<ArrayRef> {
+    let rows = arrays[0].len();
+    let share = rows.div_ceil(rayon::current_num_threads());
+    let starts = (0..rows).into_par_iter().step_by(share);
+    let read = |state: &mut dyn State, start: usize| {
+        let arrays: Vec<_> = arrays.iter().map(|array| array.slice(start, share.min(rows - start))).collect();
+        for_each_clean(call, &arrays, None, None, |rows| state.update(&rows))
+    };
+    if call.function.is_rank() {
+        let store = |start| {
+            let mut store = rank_store(call);
+            read(&mut *store, start).map(|()| store.seal()).map(|()| store)
+        };
+        let stores = starts.map(store).collect::<Result<Vec<_>>>()?;
+        let parts: Vec<StorePart> = stores.iter().map(|store| (&**store, &Some as _)).collect();
+        return Ok(stores[0].answer_all(std::slice::from_ref(call), &parts, 0..1, &Workspace::unlimited())?.remove(0));
+    }
+    let export = |start| {
+        let mut state = new_state(call, Use::OneGroup)?;
+        read(&mut *state, start).and_then(|()| state.export(0..1))
+    };
+    let mut all = new_state(call, Use::OneGroup)?;
+    starts.map(export).collect::<Result<Vec<_>>>()?.iter().try_for_each(|state| all.merge(state, &[0], 1))?;
+    all.answer(0..1)
 }

@@ -141,7 +141,7 @@ fn constant_value(argument: &Arc<dyn PhysicalExpr>) -> Result<Option<ScalarValue
         return Ok(None);
     }
     let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-    let value =
-        argument.evaluate(&RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?)?;
-    ScalarValue::try_from_array(&value.into_array(1)?, 0).map(Some)
+    let no_columns = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one_row)?;
+    // Across datafusion-ffi a column does not look like one, and shows itself only by failing here.
+    argument.evaluate(&no_columns).ok().map(|value| ScalarValue::try_from_array(&value.into_array(1)?, 0)).transpose()
 }

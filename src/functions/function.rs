@@ -108,6 +108,11 @@ impl Function {
         self.columns.iter().copied().chain(constants).chain(self.takes_weight().then_some("weight"))
     }
 
+    /// The names of its constants, each with its default if it has one.
+    pub fn constants(&self) -> impl Iterator<Item = (&'static str, Option<f64>)> {
+        self.constants.iter().map(|(name, constant)| (*name, constant.default))
+    }
+
     pub(crate) fn is_rank(&self) -> bool {
         matches!(self.formula, Formula::Rank { .. } | Formula::Paired { .. })
     }

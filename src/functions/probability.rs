@@ -60,6 +60,7 @@ impl<T: Total<Mass = f64>> State for Probabilities<T> {
         let labels = self.labels.read(&self.call, rows)?;
         let probabilities = numbers(&self.call, 1, &rows.columns[1])?;
         let probabilities = probabilities.values();
+        #[expect(clippy::manual_range_contains, reason = "that would branch")]
         let is_valid = |probability: f64| (probability >= 0.0) & (probability <= 1.0);
         if !probabilities.iter().fold(true, |all, &probability| all & is_valid(probability)) {
             let row = probabilities.iter().position(|&probability| !is_valid(probability)).unwrap_or(0);

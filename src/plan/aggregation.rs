@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
@@ -13,16 +14,30 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy, evaluate_group_by};
 use datafusion::physical_plan::empty::EmptyExec;
 
-use crate::functions::{Call, function_of};
+use crate::functions::{Call, RANK_STATE_TYPES, function_of, plain_type};
 
 type Expression = Arc<dyn PhysicalExpr>;
 
+/// How much of an aggregation an operator does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only a cluster splits one"))]
+pub enum Stage {
+    Whole,
+    /// From rows to states.
+    Partial,
+    /// From states to answers.
+    Final,
+}
+
 #[derive(Debug)]
 pub struct Aggregation {
+    pub stage: Stage,
     pub group_by: PhysicalGroupBy,
     pub key_types: Vec<DataType>,
     /// Every argument and filter, once.
     pub inputs: Vec<Expression>,
+    /// Of the inputs, or in the final stage of the states.
     pub input_types: Vec<DataType>,
     /// Rank calls with the same arguments, which share one store and one sort.
     pub rankings: Vec<(Feed, Vec<Call>)>,
@@ -30,6 +45,7 @@ pub struct Aggregation {
     pub others: Vec<(Feed, Arc<AggregateFunctionExpr>)>,
     /// Where each of the query's aggregates is found.
     pub outputs: Vec<Output>,
+    /// Of the answers, or in the partial stage of the states.
     pub schema: SchemaRef,
     /// The same aggregation of no rows, which is left to DataFusion.
     pub of_nothing: Arc<AggregateExec>,
@@ -68,7 +84,7 @@ impl Feed {
 }
 
 impl Aggregation {
-    pub fn new(partial: &AggregateExec, schema: SchemaRef) -> Result<Self> {
+    pub fn new(partial: &AggregateExec, schema: SchemaRef, stage: Stage) -> Result<Self> {
         let (group_by, input_schema) = (partial.group_expr().clone(), partial.input().schema());
         let types = |expressions: &[Expression]| {
             expressions.iter().map(|e| e.data_type(&input_schema)).collect::<Result<Vec<_>>>()
@@ -103,26 +119,34 @@ impl Aggregation {
             Arc::new(EmptyExec::new(Arc::clone(&input_schema))),
             partial.input_schema(),
         )?;
+        let key_types: Vec<_> =
+            group_by.group_schema(&input_schema)?.fields().iter().map(|field| field.data_type().clone()).collect();
+        let states = || state_types(rankings.len(), &others);
         Ok(Self {
-            key_types: group_by
-                .group_schema(&input_schema)?
-                .fields()
-                .iter()
-                .map(|field| field.data_type().clone())
-                .collect(),
-            input_types: types(&inputs)?,
+            stage,
+            input_types: if stage == Stage::Final { states()? } else { types(&inputs)? },
+            schema: if stage == Stage::Partial {
+                unnamed(&key_types, &Vec::from_iter(states()?.into_iter().map(as_sent)))
+            } else {
+                schema
+            },
+            key_types,
             group_by,
             inputs,
             rankings,
             others,
             outputs,
-            schema,
             of_nothing: Arc::new(of_nothing),
         })
     }
 
     /// The keys of each grouping set, and the inputs.
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<(Vec<Vec<ArrayRef>>, Vec<ArrayRef>)> {
+        if self.stage == Stage::Final {
+            let (keys, states) = batch.columns().split_at(self.key_types.len());
+            let states = states.iter().zip(&self.input_types).map(|(state, data_type)| cast(state, data_type));
+            return Ok((vec![keys.to_vec()], states.collect::<Result<_, _>>()?));
+        }
         let key_sets = if self.group_by.is_true_no_grouping() {
             vec![Vec::new()]
         } else {
@@ -154,6 +178,27 @@ impl Aggregation {
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.group_by.expr().iter().map(|(key, _)| key).chain(&self.inputs)
     }
+}
+
+/// The columns of [`Table::export`](super::table::Table::export) that follow the keys.
+fn state_types(rankings: usize, others: &[(Feed, Arc<AggregateFunctionExpr>)]) -> Result<Vec<DataType>> {
+    let mut types = vec![DataType::Boolean];
+    types.extend(std::iter::repeat_n(RANK_STATE_TYPES, rankings).flatten());
+    for (_, aggregate) in others {
+        types.extend(aggregate.state_fields()?.iter().map(|field| field.data_type().clone()));
+    }
+    Ok(types)
+}
+
+/// Arrow Flight 59 garbles a large list.
+fn as_sent(state: DataType) -> DataType {
+    if let DataType::LargeList(item) = state { DataType::List(item) } else { state }
+}
+
+/// A schema whose columns are known by their places.
+pub fn unnamed<'a>(keys: &'a [DataType], rest: &'a [DataType]) -> SchemaRef {
+    let field = |(i, data_type): (usize, &DataType)| Field::new(i.to_string(), data_type.clone(), true);
+    Arc::new(Schema::new(keys.iter().map(plain_type).chain(rest).enumerate().map(field).collect::<Vec<_>>()))
 }
 
 fn feed(inputs: &mut Vec<Expression>, arguments: &[Expression], filter: Option<&Expression>) -> Feed {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::{cast, concat_batches, take_record_batch};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 
-use super::aggregation::Aggregation;
-use crate::functions::{failure, plain_type};
+use super::aggregation::{Aggregation, unnamed};
+use crate::functions::failure;
 use crate::kernel::in_eights;
 use crate::state::workspace::{SpillFile, Workspace};
 
@@ -70,11 +70,8 @@ impl Order {
 
 impl Buckets {
     pub fn new(aggregation: &Aggregation) -> Self {
-        let types = aggregation.key_types.iter().map(plain_type).chain(&aggregation.input_types);
         Self {
-            schema: Arc::new(Schema::new(
-                types.map(|data_type| Field::new("", data_type.clone(), true)).collect::<Vec<_>>(),
-            )),
+            schema: unnamed(&aggregation.key_types, &aggregation.input_types),
             keys: aggregation.key_types.len(),
             pending: Vec::new(),
             pending_rows: 0,

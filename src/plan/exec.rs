@@ -11,19 +11,20 @@ use datafusion::physical_plan::metrics::{
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, apply_expression_roots,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
+    apply_expression_roots,
 };
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
-use super::aggregation::Aggregation;
-use super::phases;
+use super::aggregation::{Aggregation, Stage};
 use super::resources::Resources;
+use super::{partial, phases};
 
-/// A whole aggregation. It reads all partitions of its input at once, and has one of its own.
+/// An aggregation. Unless partial, it reads all partitions of its input at once and has one of its own.
 #[derive(Debug)]
 pub struct MetricsExec {
-    aggregation: Arc<Aggregation>,
+    pub aggregation: Arc<Aggregation>,
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -33,10 +34,15 @@ impl MetricsExec {
     pub fn new(aggregation: impl Into<Arc<Aggregation>>, input: Arc<dyn ExecutionPlan>) -> Self {
         let aggregation = aggregation.into();
         let equivalences = EquivalenceProperties::new(Arc::clone(&aggregation.schema));
+        let is_partial = aggregation.stage == Stage::Partial;
         let properties = PlanProperties::new(
             equivalences,
-            Partitioning::UnknownPartitioning(1),
-            EmissionType::Final,
+            Partitioning::UnknownPartitioning(if is_partial {
+                input.output_partitioning().partition_count()
+            } else {
+                1
+            }),
+            if is_partial { EmissionType::Incremental } else { EmissionType::Final },
             Boundedness::Bounded,
         );
         Self { aggregation, input, properties: Arc::new(properties), metrics: ExecutionPlanMetricsSet::new() }
@@ -45,13 +51,13 @@ impl MetricsExec {
 
 impl DisplayAs for MetricsExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let Aggregation { group_by, rankings, of_nothing, .. } = &*self.aggregation;
+        let Aggregation { group_by, rankings, of_nothing, stage, .. } = &*self.aggregation;
         let keys = group_by.expr().iter().map(|(_, name)| name).join(", ");
         let aggregates = of_nothing.aggr_expr().iter().map(|aggregate| aggregate.name()).join(", ");
         let sorts = rankings.len();
         match format {
             DisplayFormatType::TreeRender => write!(f, "group_by={keys}\naggr={aggregates}\nsorts={sorts}"),
-            _ => write!(f, "MetricsExec: gby=[{keys}], aggr=[{aggregates}], sorts={sorts}"),
+            _ => write!(f, "MetricsExec: stage={stage:?}, gby=[{keys}], aggr=[{aggregates}], sorts={sorts}"),
         }
     }
 }
@@ -81,10 +87,14 @@ impl ExecutionPlan for MetricsExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let resources = Resources::new(context, SpillMetrics::new(&self.metrics, partition))?;
-        let baseline = BaselineMetrics::new(&self.metrics, partition);
-        let batches = phases::run(Arc::clone(&self.aggregation), Arc::clone(&self.input), resources);
-        let batches = futures::stream::once(batches).try_flatten().map(move |batch| batch.record_output(&baseline));
+        let (aggregation, baseline) = (Arc::clone(&self.aggregation), BaselineMetrics::new(&self.metrics, partition));
+        let batches = if aggregation.stage == Stage::Partial {
+            partial::run(aggregation, self.input.execute(partition, Arc::clone(&context))?, context).boxed()
+        } else {
+            let resources = Resources::new(context, SpillMetrics::new(&self.metrics, partition))?;
+            futures::stream::once(phases::run(aggregation, Arc::clone(&self.input), resources)).try_flatten().boxed()
+        };
+        let batches = batches.map(move |batch| batch.record_output(&baseline));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 

@@ -2,13 +2,15 @@
 //!
 //! [`rule`] swaps DataFusion's partial and final aggregates for one operator, [`exec`], which runs
 //! in two phases ([`phases`]): each input partition fills a [`table`], or [`buckets`] once its groups
-//! are many; then the tables are joined and answered on all threads.
+//! are many; then the tables are joined and answered on all threads. On a cluster, [`partial`] turns
+//! rows into states beforehand.
 
 mod aggregation;
 mod buckets;
 mod dictionary;
 mod early_checks;
 mod exec;
+mod partial;
 mod phases;
 mod resources;
 mod rule;
@@ -16,3 +18,8 @@ mod table;
 
 pub use dictionary::DictionaryColumns;
 pub use rule::add_rules;
+#[cfg(feature = "cluster")]
+pub use {
+    aggregation::{Aggregation, Stage},
+    exec::MetricsExec,
+};

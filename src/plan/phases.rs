@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::multiunzip;
 use rayon::prelude::*;
 
-use super::aggregation::Aggregation;
+use super::aggregation::{Aggregation, Stage};
 use super::buckets::{BUCKETS, Buckets, Order};
 use super::resources::Resources;
 use super::table::{SealedTable, Table};
@@ -23,7 +23,7 @@ use crate::kernel::CancelOnDrop;
 use crate::state::workspace::Workspace;
 
 /// A table with more groups than this misses the cache on every row.
-const MAX_TABLE_GROUPS: usize = 1 << 16;
+pub const MAX_TABLE_GROUPS: usize = 1 << 16;
 /// Tables with more state than this, ranked rows aside, are joined by bucket on all threads.
 const MAX_JOINED_BYTES: usize = 1 << 24;
 /// What a table's buffers take, however few its rows.
@@ -37,6 +37,9 @@ pub async fn run(
     let cancel = CancelOnDrop(resources.workspace.cancel.clone());
     let mut readers = read(&aggregation, &input, &resources).await?;
     readers.retain(|reader| reader.table.len() > 0);
+    if readers.is_empty() && aggregation.stage == Stage::Final {
+        return Ok(stream::empty().boxed());
+    }
     if readers.is_empty() {
         return Ok(aggregation.of_nothing.execute(0, Arc::clone(&resources.context))?.boxed());
     }

@@ -11,7 +11,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::aggregation::Aggregation;
+use super::aggregation::{Aggregation, Stage};
 use super::dictionary::keep_dictionaries;
 use super::early_checks::EarlyChecks;
 use super::exec::MetricsExec;
@@ -22,7 +22,7 @@ pub fn add_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // Before filters move into the scans, and before partitions are settled.
     let place = rules.iter().position(|rule| rule.name() == FilterPushdown::new().name()).unwrap_or(0);
     rules.insert(place, Arc::new(UseMetricsExec));
-    rules.push(Arc::new(InterruptJoins));
+    rules.push(Arc::new(Interrupt));
     builder.with_analyzer_rule(Arc::new(EarlyChecks))
 }
 
@@ -33,7 +33,7 @@ impl PhysicalOptimizerRule for UseMetricsExec {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         let replace = |plan: Arc<dyn ExecutionPlan>| {
             let Some(partial) = replaceable_partial(&plan) else { return Ok(Transformed::no(plan)) };
-            let aggregation = Aggregation::new(partial, plan.schema())?;
+            let aggregation = Aggregation::new(partial, plan.schema(), Stage::Whole)?;
             let input = keep_dictionaries(partial.input(), &aggregation.interned_columns())?;
             Ok(Transformed::yes(Arc::new(MetricsExec::new(aggregation, input)) as _))
         };
@@ -49,14 +49,14 @@ impl PhysicalOptimizerRule for UseMetricsExec {
     }
 }
 
-/// Makes a join stop when its query is dropped; DataFusion checks for that only as it reads.
+/// Makes what multiplies rows stop when its query is dropped; DataFusion checks for that only as it reads.
 #[derive(Debug)]
-struct InterruptJoins;
+struct Interrupt;
 
-impl PhysicalOptimizerRule for InterruptJoins {
+impl PhysicalOptimizerRule for Interrupt {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
         let wrap = |plan: Arc<dyn ExecutionPlan>| {
-            Ok(if plan.name().ends_with("JoinExec") {
+            Ok(if plan.name().ends_with("JoinExec") || plan.name() == "UnnestExec" {
                 Transformed::yes(Arc::new(CooperativeExec::new(plan)) as _)
             } else {
                 Transformed::no(plan)
@@ -66,7 +66,7 @@ impl PhysicalOptimizerRule for InterruptJoins {
     }
 
     fn name(&self) -> &'static str {
-        "rocql_interrupt_joins"
+        "rocql_interrupt"
     }
 
     fn schema_check(&self) -> bool {

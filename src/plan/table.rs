@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::{CastOptions, cast_with_options, take_arrays};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array, new_empty_array};
+use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, filter, take_arrays};
 use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::GroupsAccumulatorAdapter;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
-use super::aggregation::{Aggregation, Output};
-use crate::functions::{Interner, RankStore, StorePart, for_each_clean, rank_store};
+use super::aggregation::{Aggregation, Output, Stage};
+use super::partial::cut_into_pieces;
+use crate::functions::{Interner, RANK_STATE_TYPES, RankStore, StorePart, for_each_clean, rank_store};
 use crate::state::workspace::Workspace;
 
 pub struct Table {
@@ -66,6 +67,9 @@ impl Table {
 
     pub fn update(&mut self, keys: &[ArrayRef], inputs: &[ArrayRef], rows: usize) -> Result<()> {
         self.find_groups(keys, rows)?;
+        if self.aggregation.stage == Stage::Final {
+            return self.merge(inputs);
+        }
         for ((feed, calls), store) in self.aggregation.rankings.iter().zip(&mut self.rankings) {
             let (arrays, filter) = feed.select(inputs, rows)?;
             for_each_clean(&calls[0], &arrays, Some((&self.groups, self.len)), filter, |rows| store.update(&rows))?;
@@ -73,6 +77,41 @@ impl Table {
         for ((feed, _), accumulator) in self.aggregation.others.iter().zip(&mut self.others) {
             let (arrays, filter) = feed.select(inputs, rows)?;
             accumulator.update_batch(&arrays, &self.groups, filter, self.len)?;
+        }
+        Ok(())
+    }
+
+    /// Adds groups that have no rows.
+    pub fn add_empty(&mut self, keys: &[ArrayRef], groups: usize) -> Result<()> {
+        self.find_groups(keys, groups)?;
+        let inputs: Vec<_> = self.aggregation.input_types.iter().map(new_empty_array).collect();
+        for ((feed, _), accumulator) in self.aggregation.others.iter().zip(&mut self.others) {
+            accumulator.update_batch(&feed.select(&inputs, 0)?.0, &[], None, self.len)?;
+        }
+        Ok(())
+    }
+
+    /// The keys, whether a row is its group's first, the rankings' states, and in first rows the others'.
+    pub fn export(self) -> Result<RecordBatch> {
+        let schema = Arc::clone(&self.aggregation.schema);
+        let SealedTable { keys, len, mut rankings, others } = self.seal()?;
+        let ranked = rankings.iter_mut().map(|store| store.export(0..len)).collect::<Result<Vec<_>>>()?;
+        let columns = cut_into_pieces(len, &keys, &ranked.concat(), &others.concat())?;
+        let columns = columns.iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+        Ok(RecordBatch::try_new(Arc::clone(&schema), columns.collect::<Result<_, _>>()?)?)
+    }
+
+    /// Takes in what follows the keys of [`Self::export`].
+    fn merge(&mut self, mut states: &[ArrayRef]) -> Result<()> {
+        let mut next = |columns: usize| states.split_off(..columns).expect("one plan makes both stages");
+        let is_first = next(1)[0].as_boolean();
+        for store in &mut self.rankings {
+            store.merge(next(RANK_STATE_TYPES.len()), &self.groups, self.len)?;
+        }
+        let groups: Vec<_> = is_first.values().set_indices().map(|row| self.groups[row]).collect();
+        for ((_, aggregate), accumulator) in self.aggregation.others.iter().zip(&mut self.others) {
+            let state = next(aggregate.state_fields()?.len()).iter().map(|column| filter(column, is_first));
+            accumulator.merge_batch(&state.collect::<Result<Vec<_>, _>>()?, &groups, self.len)?;
         }
         Ok(())
     }

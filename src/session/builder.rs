@@ -13,9 +13,10 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 use super::Session;
+use super::frames::Frames;
 use super::syntax::NameCasts;
 use crate::functions::{FUNCTIONS, Function};
-use crate::source::{ExternalTables, FileCatalog, ReadOptions};
+use crate::source::{ExternalTables, FileCatalog, ReadOptions, Stores};
 use crate::state::workspace::spill_error;
 
 /// Adds rocql's functions to any DataFusion session. They are exact there, but neither as fast as
@@ -65,6 +66,8 @@ pub struct SessionBuilder {
     memory_limit: Option<usize>,
     temp_dir: Option<PathBuf>,
     read_options: ReadOptions,
+    #[cfg(feature = "cluster")]
+    workers: Option<(Vec<String>, crate::ClusterAccess)>,
 }
 
 impl SessionBuilder {
@@ -92,30 +95,49 @@ impl SessionBuilder {
         Self { read_options, ..self }
     }
 
+    /// Runs queries over files on these `rocql worker`s, given by URLs such as `https://host:7878`.
+    #[cfg(feature = "cluster")]
+    #[must_use]
+    pub fn workers(self, urls: impl IntoIterator<Item = impl Into<String>>, access: crate::ClusterAccess) -> Self {
+        let urls: Vec<_> = urls.into_iter().map(Into::into).collect();
+        Self { workers: (!urls.is_empty()).then_some((urls, access)), ..self }
+    }
+
     /// Makes the session.
     ///
     /// # Errors
-    /// If a temp folder was named and cannot be written to.
+    /// If a temp folder was named and cannot be written to, or a worker's URL is wrong.
     pub fn build(self) -> Result<Session> {
         let mode = self
             .temp_dir
             .clone()
             .map_or(DiskManagerMode::OsTmpDirectory, |folder| DiskManagerMode::Directories(vec![folder]));
         let temp_dir = self.temp_dir.unwrap_or_else(std::env::temp_dir);
+        let memory_limit = self.memory_limit.unwrap_or_else(default_memory_limit);
+        let stores = Arc::<Stores>::default();
         let runtime = RuntimeEnvBuilder::new()
-            .with_memory_limit(self.memory_limit.unwrap_or_else(default_memory_limit), 1.0)
+            .with_object_store_registry(Arc::clone(&stores) as _)
+            .with_memory_limit(memory_limit, 1.0)
             .with_disk_manager_builder(
                 DiskManagerBuilder::default().with_mode(mode).with_max_temp_directory_size(u64::MAX),
             )
             .build_arc()
             .map_err(|error| DataFusionError::Execution(spill_error(&temp_dir, &error.message()).to_string()))?;
 
-        let mut config =
-            SessionConfig::new().with_information_schema(true).with_create_default_catalog_and_schema(false);
+        let mut config = SessionConfig::new()
+            .with_information_schema(true)
+            .with_create_default_catalog_and_schema(false)
+            .with_extension(Arc::clone(&stores));
+        // Of a remote file, the default would fetch half a megabyte to find the footer.
+        config.options_mut().execution.parquet.metadata_size_hint = Some(1 << 15);
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads);
         }
-        let catalog = Arc::new(FileCatalog::new(self.read_options, temp_dir));
+        // Every partition of a sort sets this aside, which alone would overrun a small limit.
+        let for_sorts = memory_limit / 8 / config.target_partitions();
+        let execution = &mut config.options_mut().execution;
+        execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(for_sorts);
+        let catalog = Arc::new(FileCatalog::new(self.read_options, temp_dir, Arc::clone(&stores)));
         let names = &config.options().catalog;
         let (schemas, catalog_name) = (MemoryCatalogProvider::new(), names.default_catalog.clone());
         schemas.register_schema(&names.default_schema, Arc::clone(&catalog) as _)?;
@@ -125,10 +147,26 @@ impl SessionBuilder {
             ExternalTables::FORMATS.map(|format| (format.to_owned(), Arc::clone(&external))).into();
         let mut state = SessionStateBuilder::new().with_default_features().with_rocql().with_table_factories(factories);
         state.expr_planners().get_or_insert_default().insert(0, Arc::new(NameCasts));
-        let context = SessionContext::from(state.with_config(config).with_runtime_env(runtime).build());
+        state = state.with_config(config).with_runtime_env(runtime);
+        #[cfg(feature = "cluster")]
+        if let Some((urls, access)) = self.workers {
+            state = crate::cluster::use_workers(state, &urls, access, stores)?;
+        }
+        let context = SessionContext::from(state.build());
         context.register_catalog(catalog_name, Arc::new(schemas));
-        Ok(Session { context, catalog, running: Mutex::default() })
+        Ok(Session { context, catalog, frames: Frames::default(), running: Mutex::default() })
     }
+}
+
+/// Reads a memory limit. A bare K, M or G is a power of 1,024, as for Docker and the JVM.
+///
+/// # Errors
+/// A message with examples.
+pub fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let binary = if text.ends_with(['k', 'K', 'm', 'M', 'g', 'G', 't', 'T']) { "iB" } else { "" };
+    let bytes =
+        format!("{text}{binary}").parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.0).ok());
+    bytes.filter(|&bytes| bytes >= 1 << 20).ok_or("write a size of at least 1M, such as 512M or 4G")
 }
 
 /// Three quarters of the machine's memory, or of the process's cgroup's.

@@ -1,7 +1,5 @@
 //! DataFusion's errors in a few plain words.
 
-use std::any::Any;
-
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::utils::quote_identifier;
 use datafusion::common::{DataFusionError, SchemaError, plan_datafusion_err};
@@ -9,11 +7,16 @@ use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::parser::ParserError;
 use itertools::Itertools;
 
+use crate::source::{hide_secrets, storage_fault};
 use crate::suggest::did_you_mean;
 
 /// An error's cause and the way out, without DataFusion's layers and lists of candidates.
 #[must_use]
 pub fn message(error: &DataFusionError) -> String {
+    hide_secrets(&storage_fault(error).map_or_else(|| words(error), |fault| format!("cannot read the data: {fault}")))
+}
+
+fn words(error: &DataFusionError) -> String {
     let error = error.iter().next().unwrap_or(error).find_root();
     match error {
         DataFusionError::SchemaError(schema_error, _)
@@ -72,15 +75,14 @@ fn reword(text: &str) -> String {
     text.char_indices().nth(LONGEST).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// Libraries panic on some damaged files.
-#[must_use]
-pub fn of_panic(panic: &(dyn Any + Send)) -> DataFusionError {
-    let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    DataFusionError::Internal(cause.unwrap_or_default().into())
+/// Whether a store or a worker failed, whatever is in the files.
+pub fn is_outage(error: &DataFusionError) -> bool {
+    storage_fault(error).is_some() || words(error).starts_with("the worker ")
 }
 
 pub fn may_be_damage(error: &DataFusionError) -> bool {
     match error.find_root() {
+        _ if is_outage(error) => false,
         DataFusionError::ArrowError(error, _) => matches!(**error, ArrowError::ParquetError(_)),
         other => matches!(
             other,

@@ -1,6 +1,7 @@
 //! A DataFusion session with rocql's functions, plan, file rules and manners.
 
 mod builder;
+mod frames;
 mod message;
 mod names;
 mod stray;
@@ -10,22 +11,26 @@ use std::collections::HashSet;
 use std::io::Read;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
-pub use builder::{SessionBuilder, SessionStateBuilderExt, register_all};
-use datafusion::arrow::datatypes::SchemaRef;
+pub use builder::{SessionBuilder, SessionStateBuilderExt, parse_size, register_all};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::SchemaProvider;
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
 use datafusion::prelude::{DataFrame, SessionContext};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-pub use message::{message, of_panic};
+pub use message::message;
 
-use self::names::Spellings;
-use crate::source::{FileCatalog, Reading};
+use self::frames::Frames;
+use self::names::{Spelled, Spellings};
+use crate::fault::of_panic;
+use crate::source::{FileCatalog, FileTable, Reading, lock, rows_scanned};
 
 /// What the `rocql` shell runs on.
 ///
@@ -40,7 +45,8 @@ use crate::source::{FileCatalog, Reading};
 pub struct Session {
     context: SessionContext,
     catalog: Arc<FileCatalog>,
-    running: Mutex<Option<(Weak<dyn ExecutionPlan>, Weak<Reading>)>>,
+    frames: Frames,
+    running: Mutex<Option<Weak<dyn ExecutionPlan>>>,
 }
 
 /// The result of [`Session::run`].
@@ -60,8 +66,9 @@ impl Rows {
     /// # Errors
     /// If it does, under any name.
     pub fn check_output(&self, path: &Path) -> Result<()> {
-        let Ok(target) = path.canonicalize() else { return Ok(()) };
-        if self.files.iter().any(|file| file.canonicalize().is_ok_and(|file| file == target)) {
+        let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        let target = resolved(path);
+        if self.files.iter().any(|file| resolved(file) == target) {
             return plan_err!(
                 "{}: the query reads this file, so it will not write over it; choose another name",
                 path.display()
@@ -84,7 +91,7 @@ impl Session {
         &self.context
     }
 
-    /// Makes a file, a folder or a glob a table. It is listed anew for each statement.
+    /// Makes a file, a folder, a glob or a URL a table. It is listed anew for each statement.
     ///
     /// # Errors
     /// If there is no such path, or a file there cannot be read.
@@ -101,6 +108,15 @@ impl Session {
     pub async fn register_reader(&self, name: &str, shown: &str, reader: impl Read + Send + 'static) -> Result<()> {
         let table = self.catalog.open_stream(shown.as_ref(), reader, self.catalog.options.clone()).await?;
         self.catalog.register_table(bare_name(name), table).map(drop)
+    }
+
+    /// Makes batches a table, without copying them. As with a file, an unquoted column name matches
+    /// in any case, and one large batch is read on all threads.
+    ///
+    /// # Errors
+    /// If a batch does not have the schema's types.
+    pub fn register_batches(&self, name: &str, schema: &Schema, batches: &[RecordBatch]) -> Result<()> {
+        self.catalog.register_table(bare_name(name), self.frames.add(schema, batches)?).map(drop)
     }
 
     /// The names of the tables, sorted.
@@ -144,6 +160,7 @@ impl Session {
             let reading = Reading::new(may_guess);
             let outcome = match reading.scope(self.start(sql, &reading)).await {
                 Ok(rows) => self.first_rows(rows, &reading).await,
+                Err(error) if message::is_outage(&error) => Err(error),
                 Err(error) => {
                     // A wrong type may be to blame, but not for a wrong name; JSON may yet have that key.
                     let is_about_a_name = message(&error).starts_with("there is no");
@@ -163,7 +180,9 @@ impl Session {
         let schema = rows.batches.schema();
         // A failed query's tasks must stop before the types are settled.
         let rest = matches!(first, Ok(Some(_))).then_some(rows.batches);
-        if self.catalog.correct(reading.unproved()).await? {
+        if !first.as_ref().is_err_and(message::is_outage)
+            && self.catalog.correct(reading.unproved(first.is_ok())).await?
+        {
             return Ok(None);
         }
         let batches = stream::iter(first?.map(Ok)).chain(stream::iter(rest).flatten());
@@ -174,19 +193,26 @@ impl Session {
         let frame = self.plan(sql, reading).await?;
         let is_result = !frame.schema().fields().is_empty() && !matches!(frame.logical_plan(), LogicalPlan::Dml(_));
         let plan = frame.create_physical_plan().await?;
-        *self.running.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some((Arc::downgrade(&plan), Arc::downgrade(reading)));
+        *lock(&self.running) = Some(Arc::downgrade(&plan));
         let mut batches = execute_stream(Arc::clone(&plan), Arc::new(frame.task_ctx()))?;
 
         // On a task of its own, so that the caller can give up however long an operator keeps its thread.
         let mut channel = RecordBatchReceiverStreamBuilder::new(plan.schema(), 1);
         let (sender, files, reading) = (channel.tx(), reading.files(), Arc::clone(reading));
         channel.spawn(async move {
-            // Its metrics are the query's progress.
-            let _plan = plan;
+            // The files are looked at again before the first row, and after the last unless all was read by then.
+            let (mut is_first, has_read_all) = (true, plan.pipeline_behavior() == EmissionType::Final);
             loop {
                 let next = AssertUnwindSafe(batches.try_next()).catch_unwind().await;
-                match next.unwrap_or_else(|panic| Err(message::of_panic(&*panic))) {
+                let next = next.unwrap_or_else(|panic| Err(of_panic(&*panic)));
+                let is_checked = match &next {
+                    Ok(next) => std::mem::take(&mut is_first) || (next.is_none() && !has_read_all),
+                    Err(error) => !message::is_outage(error),
+                };
+                if is_checked {
+                    FileCatalog::check_unchanged(&reading).await?;
+                }
+                match next {
                     Ok(Some(batch)) => _ = sender.send(Ok(batch)).await,
                     Ok(None) => return Ok(()),
                     Err(error) if message::may_be_damage(&error) => {
@@ -201,14 +227,17 @@ impl Session {
 
     async fn plan(&self, sql: &str, reading: &Reading) -> Result<DataFrame> {
         let (state, mut tokens) = (self.context.state(), syntax::tokenize(sql)?);
-        let mut columns = HashSet::new();
+        let (mut columns, mut named) = (HashSet::new(), Vec::new());
         for reference in state.resolve_table_references(&syntax::parse(tokens.clone())?)? {
             let is_table = reference.schema().is_none() && !state.table_functions().contains_key(reference.table());
             if is_table && let Some(table) = self.catalog.table(reference.table()).await? {
                 columns.extend(table.schema().fields().iter().map(|field| field.name().clone()));
+                named.extend(self.frames.columns(Some(&table)));
             }
         }
-        let spellings = Spellings::fold(&mut tokens, &columns, &self.catalog.known_tables(), &reading.tables());
+        named.extend(spelled(&reading.tables()));
+        let known = [spelled(&self.catalog.known_tables()), self.frames.columns(None)].concat();
+        let spellings = Spellings::fold(&mut tokens, &columns, &known, named);
         let statement = syntax::parse(tokens)?;
         let is_query = syntax::is_query(&statement);
         let plan = state
@@ -222,14 +251,16 @@ impl Session {
     /// How many rows the latest statement of [`Self::run`] has read, while it runs.
     #[must_use]
     pub fn rows_read(&self) -> usize {
-        fn scanned(plan: &Arc<dyn ExecutionPlan>) -> usize {
-            let own =
-                plan.metrics().and_then(|metrics| metrics.output_rows()).filter(|_| plan.name() == "DataSourceExec");
-            own.unwrap_or_else(|| plan.children().into_iter().map(scanned).sum())
-        }
-        let Some((plan, reading)) = &*self.running.lock().unwrap_or_else(PoisonError::into_inner) else { return 0 };
-        plan.upgrade().map_or(0, |plan| scanned(&plan)) + reading.upgrade().map_or(0, |reading| reading.rows())
+        lock(&self.running).as_ref().and_then(Weak::upgrade).map_or(0, |plan| rows_scanned(&plan))
     }
+}
+
+fn spelled(tables: &[Arc<FileTable>]) -> Vec<Spelled> {
+    tables
+        .iter()
+        .flat_map(|table| &table.columns)
+        .map(|column| (column.name.clone(), column.spelling.clone()))
+        .collect()
 }
 
 /// A name as SQL would read it: in lower case unless quoted.

@@ -1,34 +1,28 @@
 //! The spelling of columns.
 //!
-//! A file's columns are known to DataFusion in lower case. Their own spelling is turned into that on
+//! The columns of files and frames are known to DataFusion in lower case. Their own spelling is turned into that on
 //! the way in, and back on the way out.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::source::{FileTable, fold_case, unique_names};
+use crate::source::{fold_case, unique_names};
 
-/// How to show the result's columns that have the name of a file's.
+/// A column's name in SQL, and its own spelling.
+pub type Spelled = (String, String);
+
+/// How to show the result's columns that have the name of a table's.
 pub struct Spellings(HashMap<String, String>);
 
 impl Spellings {
     /// Rewrites `tokens` to use the `exact` names of the statement's tables. A view may stand on any
-    /// of the `known` files, but only those that are `named` give the result its spelling.
-    pub fn fold(
-        tokens: &mut [TokenWithSpan],
-        exact: &HashSet<String>,
-        known: &[Arc<FileTable>],
-        named: &[Arc<FileTable>],
-    ) -> Self {
-        let spelled: HashSet<_> =
-            known.iter().flat_map(|table| &table.columns).map(|column| column.spelling.as_str()).collect();
-        let columns = named.iter().flat_map(|table| &table.columns).rev();
-        let mut spellings: HashMap<_, _> =
-            columns.map(|column| (column.name.clone(), column.spelling.clone())).collect();
+    /// of the `known` columns, but only those that are `named` give the result its spelling.
+    pub fn fold(tokens: &mut [TokenWithSpan], exact: &HashSet<String>, known: &[Spelled], named: Vec<Spelled>) -> Self {
+        let spelled: HashSet<_> = known.iter().map(|(_, spelling)| spelling.as_str()).collect();
+        let mut spellings: HashMap<_, _> = named.into_iter().rev().collect();
         for token in tokens {
             let Token::Word(word) = &mut token.token else { continue };
             let folded = fold_case(&word.value);

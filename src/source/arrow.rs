@@ -1,6 +1,5 @@
 //! Arrow IPC files and streams.
 
-use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
@@ -11,17 +10,18 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::ipc::reader::{FileReader, StreamReader};
 use datafusion::common::Result;
 
+use super::file::DataFile;
 use super::format::decode;
 
 const END_OF_STREAM: [u8; 8] = [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0];
 
 /// The file's schema and its batches.
 pub fn open(
-    path: &Path,
+    file: &DataFile,
     shown: &Path,
 ) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + Send + use<>)> {
     let open = || -> Result<Box<dyn RecordBatchReader + Send>, ArrowError> {
-        let (mut file, mut last) = (File::open(path)?, [0; 8]);
+        let (mut file, mut last) = (file.open()?, [0; 8]);
         file.seek(SeekFrom::End(-8))?;
         file.read_exact(&mut last)?;
         file.rewind()?;

@@ -14,8 +14,10 @@ use datafusion::logical_expr::TableType;
 use tempfile::NamedTempFile;
 
 use super::reading::{Doubt, lock};
+use super::remote::failed;
+use super::stream::joined;
 use super::table::{FileTable, Location};
-use super::{ReadOptions, Reading, expand_home, file_error};
+use super::{ReadOptions, Reading, Stores, expand_home, file_error, hide_secrets, is_url, storage_fault};
 use crate::kernel::{Cancel, CancelOnDrop};
 use crate::state::workspace::spill_error;
 
@@ -26,25 +28,36 @@ pub struct FileCatalog {
     files: Mutex<BTreeMap<String, (Arc<FileTable>, bool)>>,
     pub options: ReadOptions,
     temp_dir: PathBuf,
+    stores: Arc<Stores>,
 }
 
 impl FileCatalog {
-    pub fn new(options: ReadOptions, temp_dir: PathBuf) -> Self {
-        Self { in_memory: MemorySchemaProvider::new(), files: Mutex::default(), options, temp_dir }
+    pub fn new(options: ReadOptions, temp_dir: PathBuf, stores: Arc<Stores>) -> Self {
+        Self { in_memory: MemorySchemaProvider::new(), files: Mutex::default(), options, temp_dir, stores }
     }
 
     fn files(&self) -> MutexGuard<'_, BTreeMap<String, (Arc<FileTable>, bool)>> {
         lock(&self.files)
     }
 
-    /// Opens a file, a folder, a glob or a named pipe.
+    /// Opens a file, a folder, a glob, a URL or a named pipe.
     pub async fn open(&self, path: &Path, options: ReadOptions) -> Result<Arc<FileTable>> {
         let path = expand_home(path);
         if path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
             let pipe = File::open(&path).map_err(|error| file_error(&path, error))?;
             return self.open_stream(&path, pipe, options).await;
         }
-        let location = Location { path, options, copy: None };
+        if is_url(&path) {
+            let (stores, url) = (Arc::clone(&self.stores), path.clone());
+            let whole = move |_: &Cancel| {
+                let object = stores.object(&url)?;
+                object.lacks_ranges().then(|| object.whole().map_err(|error| failed(&url, &error))).transpose()
+            };
+            if let Some(whole) = blocking(whole).await? {
+                return self.open_stream(hide_secrets(&path.to_string_lossy()).as_ref(), whole, options).await;
+            }
+        }
+        let location = Location { path, options, copy: None, stores: Arc::clone(&self.stores) };
         blocking(move |_| FileTable::open(location.clone(), &location.list()?).map(Arc::new)).await
     }
 
@@ -55,15 +68,17 @@ impl FileCatalog {
         mut stream: impl Read + Send + 'static,
         options: ReadOptions,
     ) -> Result<Arc<FileTable>> {
-        let failed = {
-            let folder = self.temp_dir.clone();
-            move |error: io::Error| DataFusionError::Execution(spill_error(&folder, &error).to_string())
+        let (folder, source) = (self.temp_dir.clone(), shown.to_owned());
+        let failed = move |error: io::Error| match storage_fault(&error) {
+            Some(fault) => file_error(&source, fault),
+            None => DataFusionError::Execution(spill_error(&folder, &error).to_string()),
         };
         // Held here, so that it is removed even while the copying waits on a silent pipe.
         let copy = NamedTempFile::with_prefix_in("rocql-", &self.temp_dir).map_err(&failed)?;
         let mut file = copy.reopen().map_err(&failed)?;
         blocking(move |_| io::copy(&mut stream, &mut file).map_err(failed)).await?;
-        let location = Location { path: shown.into(), options, copy: Some(Arc::new(copy)) };
+        let (copy, stores) = (Some(Arc::new(copy)), Arc::clone(&self.stores));
+        let location = Location { path: shown.into(), options, copy, stores };
         blocking(move |_| FileTable::open(location.clone(), &location.list()?).map(Arc::new)).await
     }
 
@@ -114,6 +129,15 @@ impl FileCatalog {
         blocking(move |cancel| tables.iter().try_for_each(|table| table.check_parquet(cancel))).await
     }
 
+    /// Fails if one of the statement's files has changed since it was planned.
+    pub async fn check_unchanged(reading: &Reading) -> Result<()> {
+        let tables = reading.tables();
+        if tables.is_empty() {
+            return Ok(());
+        }
+        blocking(move |_| tables.iter().try_for_each(|table| table.check_unchanged())).await
+    }
+
     /// Every table of files that has been used.
     pub fn known_tables(&self) -> Vec<Arc<FileTable>> {
         self.files().values().map(|(table, _)| Arc::clone(table)).collect()
@@ -141,9 +165,7 @@ impl FileCatalog {
 async fn blocking<T: Send + 'static>(work: impl FnOnce(&Cancel) -> Result<T> + Send + 'static) -> Result<T> {
     let guard = CancelOnDrop::default();
     let cancel = guard.0.clone();
-    SpawnedTask::spawn_blocking(move || work(&cancel))
-        .await
-        .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?
+    joined(SpawnedTask::spawn_blocking(move || work(&cancel))).await
 }
 
 #[async_trait]

@@ -29,7 +29,7 @@ pub enum Origin {
 
 #[derive(Debug)]
 pub struct Column {
-    /// In lower case, as SQL reads an unquoted name, unless a neighbour differs only by case.
+    /// From [`sql_names`].
     pub name: String,
     /// As the first file has it.
     pub spelling: String,
@@ -71,6 +71,15 @@ pub fn fold_case(name: &str) -> String {
     name.to_lowercase()
 }
 
+/// What SQL knows columns by: in lower case, as it reads an unquoted name, unless two would then be one.
+pub fn sql_names(spellings: &[String]) -> Vec<String> {
+    let alike = spellings.iter().map(|spelling| fold_case(spelling)).counts();
+    let name = |spelling: &String| {
+        Some(fold_case(spelling)).filter(|name| alike[name] == 1).unwrap_or_else(|| spelling.clone())
+    };
+    spellings.iter().map(name).collect()
+}
+
 /// Trims names, names the blank ones by their place, and numbers the repeats.
 pub fn unique_names(mut names: Vec<String>) -> Vec<String> {
     for (place, name) in names.iter_mut().enumerate() {
@@ -104,14 +113,10 @@ pub fn match_columns(shards: &[Arc<Shard>]) -> (Vec<Group>, Vec<Column>) {
     let (mut spellings, mut places) = (Vec::new(), HashMap::new());
     for Group { shards, origins } in &mut groups {
         let stored = shards[0].names();
-        let alike = stored.iter().map(|name| fold_case(name)).counts();
-        let stored = stored.into_iter().enumerate().map(|(i, name)| (name, Origin::Stored(i)));
+        let stored = sql_names(&stored).into_iter().zip(stored).zip((0..).map(Origin::Stored));
         // Of folders with the same key the innermost counts, and a stored column before either.
-        let keys: Vec<_> =
-            shards[0].key_names().enumerate().map(|(i, name)| (name.trim().to_owned(), Origin::Key(i))).collect();
-        for (spelling, origin) in stored.chain(keys) {
-            let name =
-                if alike.get(&fold_case(&spelling)) > Some(&1) { spelling.clone() } else { fold_case(&spelling) };
+        let keys = shards[0].key_names().map(|key| (fold_case(key.trim()), key.trim().to_owned()));
+        for ((name, spelling), origin) in stored.chain(keys.zip((0..).map(Origin::Key))) {
             let place = *places.entry(name).or_insert_with_key(|name| {
                 spellings.push((name.clone(), spelling));
                 spellings.len() - 1

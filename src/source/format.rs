@@ -1,6 +1,6 @@
 //! What a file is, by its name and its first bytes, which must agree.
 
-use std::fs::File;
+use std::error::Error;
 use std::io::{self, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -8,7 +8,8 @@ use std::str::FromStr;
 
 use datafusion::common::{DataFusionError, Result};
 
-use super::{ReadOptions, file_error};
+use super::file::DataFile;
+use super::{ReadOptions, file_error, hide_secrets, storage_fault};
 
 /// A format that rocql reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +52,7 @@ impl InputFormat {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub enum Compression {
     None,
     Gzip,
@@ -58,8 +60,8 @@ pub enum Compression {
 }
 
 impl Compression {
-    pub fn open(self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
-        let file = File::open(path)?;
+    pub fn open(self, file: &DataFile) -> io::Result<Box<dyn Read + Send>> {
+        let file = file.open()?;
         Ok(match self {
             Self::None => Box::new(file),
             Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
@@ -102,6 +104,7 @@ impl<'a> Name<'a> {
 /// The name that a path's table gets: `data/preds.csv.gz` is `preds`, and `My Scores.csv` is `my_scores`.
 #[must_use]
 pub fn table_name(path: &Path) -> String {
+    let path = &std::path::PathBuf::from(hide_secrets(&path.to_string_lossy()));
     let is_named = |path: &&Path| !Name::of(path).stem.is_empty() && !Name::of(path).stem.contains(['*', '?']);
     let absolute = path.canonicalize().unwrap_or_default();
     let stem = path.ancestors().chain(absolute.ancestors()).find(is_named).map_or("data", |path| Name::of(path).stem);
@@ -111,11 +114,11 @@ pub fn table_name(path: &Path) -> String {
     if name.starts_with(|c: char| c.is_alphabetic() || c == '_') { name } else { format!("t_{name}") }
 }
 
-pub fn identify(path: &Path, shown: &Path, options: &ReadOptions) -> Result<(InputFormat, Compression)> {
+pub fn identify(file: &DataFile, shown: &Path, options: &ReadOptions) -> Result<(InputFormat, Compression)> {
     let first_bytes = |compression: Compression| {
         let mut bytes = Vec::new();
         compression
-            .open(path)
+            .open(file)
             .and_then(|reader| reader.take(8).read_to_end(&mut bytes))
             .map_err(|error| unreadable(shown, &error))?;
         if bytes.is_empty() {
@@ -124,7 +127,7 @@ pub fn identify(path: &Path, shown: &Path, options: &ReadOptions) -> Result<(Inp
             Ok(bytes)
         }
     };
-    let name = Name::of(path);
+    let name = Name::of(&file.path);
     let mut bytes = first_bytes(Compression::None)?;
     let compression = match bytes[..] {
         [0x1F, 0x8B, ..] => Compression::Gzip,
@@ -173,12 +176,13 @@ pub fn unreadable(path: &Path, error: &io::Error) -> DataFusionError {
 }
 
 /// Runs a decoder, which may panic on a damaged file as well as fail.
-pub fn decode<T, E: std::fmt::Display>(path: &Path, decoder: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    let outcome =
-        catch_unwind(AssertUnwindSafe(decoder)).map_err(|_| damaged(path, "its parts do not fit together"))?;
-    outcome.map_err(|error| damaged(path, error))
+pub fn decode<T, E: Error + 'static>(path: &Path, decoder: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    let outcome = catch_unwind(AssertUnwindSafe(decoder))
+        .map_err(|_| damaged(path, &io::Error::other("its parts do not fit together")))?;
+    outcome.map_err(|error| damaged(path, &error))
 }
 
-fn damaged(path: &Path, cause: impl std::fmt::Display) -> DataFusionError {
-    file_error(path, format_args!("the file is cut off or damaged ({cause}); copy or write it again"))
+fn damaged(path: &Path, cause: &(dyn Error + 'static)) -> DataFusionError {
+    let damage = || format!("the file is cut off or damaged ({cause}); copy or write it again");
+    file_error(path, storage_fault(cause).unwrap_or_else(damage))
 }

@@ -1,28 +1,18 @@
 //! The files that a path stands for.
 
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::sync::Arc;
 
-use datafusion::common::Result;
-use percent_encoding::percent_decode_str;
+use datafusion::common::{DataFusionError, Result};
 use walkdir::WalkDir;
 
+use super::file::DataFile;
 use super::format::Name;
-use super::{ReadOptions, file_error};
+use super::{ReadOptions, Stores, file_error, is_url};
 
 /// Folders whose logs say which of the data files beside them still count.
-const TABLE_LOGS: [&str; 3] = ["_delta_log", ".hoodie", "_spark_metadata"];
-const NULL_KEY: &str = "__HIVE_DEFAULT_PARTITION__";
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DataFile {
-    pub path: PathBuf,
-    pub size: u64,
-    pub modified: SystemTime,
-    /// From `key=value` folders. An empty value is NULL.
-    pub keys: Vec<(String, String)>,
-}
+pub const TABLE_LOGS: [&str; 3] = ["_delta_log", ".hoodie", "_spark_metadata"];
+pub const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// A path with the home folder for a leading `~`, which no shell has expanded inside SQL.
 #[must_use]
@@ -34,12 +24,13 @@ pub fn expand_home(path: &Path) -> PathBuf {
 }
 
 /// A file, the files in a folder, or those that match a glob; in order of their paths.
-pub fn list(location: &Path, options: &ReadOptions) -> Result<Vec<DataFile>> {
+pub fn list(location: &Path, options: &ReadOptions, stores: &Arc<Stores>) -> Result<Vec<DataFile>> {
     let mut files = Vec::new();
     match location.metadata() {
+        _ if is_url(location) => files = stores.object(location)?.list(location, options)?,
         Ok(metadata) if metadata.is_dir() => add_folder(location, options, &mut files)?,
-        Ok(metadata) => files.push(DataFile { keys: Vec::new(), ..data_file(location.into(), &metadata) }),
-        Err(_) if location.to_string_lossy().contains(['*', '?', '[']) => add_matches(location, options, &mut files)?,
+        Ok(metadata) => files.push(DataFile::local(location.into(), &metadata)),
+        Err(_) if location.to_string_lossy().contains(WILDCARDS) => add_matches(location, options, &mut files)?,
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Err(not_found(location)),
         Err(error) => return Err(file_error(location, error)),
     }
@@ -52,10 +43,7 @@ pub fn list(location: &Path, options: &ReadOptions) -> Result<Vec<DataFile>> {
     Ok(files)
 }
 
-fn not_found(location: &Path) -> datafusion::common::DataFusionError {
-    if location.to_string_lossy().contains("://") {
-        return file_error(location, "only local paths can be read; copy the data here first");
-    }
+fn not_found(location: &Path) -> DataFusionError {
     let folder = location.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
     let names: Vec<_> = folder
         .read_dir()
@@ -77,21 +65,14 @@ fn add_folder(folder: &Path, options: &ReadOptions, files: &mut Vec<DataFile>) -
         let metadata = path.metadata().map_err(|error| file_error(path, error))?;
         if metadata.is_dir() {
             if let Some(log) = TABLE_LOGS.iter().find(|log| path.join(log).is_dir()) {
-                let fault = "says which of these files still count, and rocql cannot read it; export the table first";
-                return Err(file_error(path, format_args!("{log} {fault}")));
+                return Err(table_log(path, log));
             }
             continue;
         }
-        let name = Name::of(path);
-        if !metadata.is_file() || (options.format.is_none() && name.format.is_none() && name.extension.is_some()) {
-            let glob = folder.join("**/*.parquet");
-            let fault = format_args!(
-                "this is not a data file; move it, or pick the files with a glob such as '{}'",
-                glob.display()
-            );
-            return Err(file_error(path, fault));
+        if !metadata.is_file() || !is_data(path, options) {
+            return Err(not_data(path, folder));
         }
-        files.push(data_file(entry.into_path(), &metadata));
+        files.push(DataFile::local(entry.into_path(), &metadata).with_keys());
     }
     Ok(())
 }
@@ -110,22 +91,30 @@ fn add_matches(pattern: &Path, options: &ReadOptions, files: &mut Vec<DataFile>)
         }
         match path.metadata().map_err(|error| file_error(&path, error))? {
             metadata if metadata.is_dir() => add_folder(&path, options, files)?,
-            metadata => files.push(data_file(path, &metadata)),
+            metadata => files.push(DataFile::local(path, &metadata).with_keys()),
         }
     }
     Ok(())
 }
 
 /// Dot files, and what writers leave beside their data, such as `_SUCCESS` and `_temporary`.
-fn is_marker(path: &Path) -> bool {
+pub fn is_marker(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.') || (name.starts_with('_') && !name.contains('=') && Name::of(path).format.is_none())
 }
 
-fn data_file(path: PathBuf, metadata: &Metadata) -> DataFile {
-    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let key = |(key, value): (&str, &str)| (decode(key), if value == NULL_KEY { String::new() } else { decode(value) });
-    let folders = path.parent().into_iter().flatten().filter_map(|folder| folder.to_str()?.split_once('='));
-    let keys = folders.filter(|(key, _)| !key.is_empty()).map(key).collect();
-    DataFile { size: metadata.len(), modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH), keys, path }
+/// Whether a file in a folder is to be taken for data.
+pub fn is_data(path: &Path, options: &ReadOptions) -> bool {
+    let name = Name::of(path);
+    options.format.or(name.format).is_some() || name.extension.is_none()
+}
+
+pub fn not_data(path: &Path, folder: &Path) -> DataFusionError {
+    let advice = format!("move it, or pick the files with a glob such as '{}'", folder.join("**/*.parquet").display());
+    file_error(path, format_args!("this is not a data file; {advice}"))
+}
+
+pub fn table_log(folder: &Path, log: &str) -> DataFusionError {
+    let fault = "says which of these files still count, and rocql cannot read it; export the table first";
+    file_error(folder, format_args!("{log} {fault}"))
 }

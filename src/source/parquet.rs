@@ -1,6 +1,5 @@
 //! Parquet files, which DataFusion's own scan reads.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,15 +12,16 @@ use datafusion::datasource::object_store::ObjectStoreUrl;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::object_store::{self, ObjectMeta};
 use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
 use datafusion::parquet::basic::Encoding;
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::physical_plan::ExecutionPlan;
+use itertools::Itertools;
 
 use super::columns::table_type;
+use super::file::DataFile;
 use super::file_error;
-use super::format::{decode, unreadable};
+use super::format::decode;
 use super::shard::Content;
 use super::table::Request;
 use super::unique_names;
@@ -34,12 +34,16 @@ pub struct ParquetFile {
     pub schema: SchemaRef,
     rows: usize,
     dictionaries: DictionaryColumns,
+    starts: RowGroupStarts,
 }
 
+/// An extension of a file in a scan: the ascending offsets by which DataFusion puts a row group in a range.
+#[derive(Clone, Debug)]
+pub struct RowGroupStarts(#[cfg_attr(not(feature = "cluster"), expect(dead_code))] pub Arc<[u64]>);
+
 impl ParquetFile {
-    pub fn open(path: &Path, shown: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|error| unreadable(shown, &error))?;
-        let footer = decode(shown, || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
+    pub fn open(file: &DataFile, shown: &Path) -> Result<Self> {
+        let footer = decode(shown, || ArrowReaderMetadata::load(file, ArrowReaderOptions::new()))?;
         let stored = footer.schema().fields();
         let names = unique_names(stored.iter().map(|field| field.name().clone()).collect());
         if let Some((field, _)) = stored
@@ -62,7 +66,12 @@ impl ParquetFile {
         };
         let columns =
             (0..leaves.num_columns()).filter(is_dictionary).map(|leaf| leaves.get_column_root_idx(leaf)).collect();
+        let start =
+            |chunk: &ColumnChunkMetaData| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
         Ok(Self {
+            starts: RowGroupStarts(
+                row_groups.iter().filter_map(|group| group.columns().first()).map(start).sorted().collect(),
+            ),
             dictionaries: DictionaryColumns { schema: Arc::clone(footer.schema()), columns },
             rows: row_groups.iter().map(|group| group.num_rows() as usize).sum(),
             schema: Arc::new(Schema::new(fields)),
@@ -71,9 +80,9 @@ impl ParquetFile {
 }
 
 /// Reads a whole file, to see if it is the one that failed a scan, whose errors name no file.
-pub fn check(path: &Path, shown: &Path, cancel: &Cancel) -> Result<()> {
+pub fn check(file: &DataFile, shown: &Path, cancel: &Cancel) -> Result<()> {
     decode(shown, || {
-        let batches = ParquetRecordBatchReader::try_new(File::open(path)?, 1 << 13)?;
+        let batches = ParquetRecordBatchReader::try_new(file.clone(), 1 << 13)?;
         batches.take_while(|_| cancel.check().is_ok()).try_for_each(|batch| batch.map(drop))
     })
 }
@@ -89,19 +98,14 @@ fn has_only_dictionary_pages(chunk: &ColumnChunkMetaData) -> bool {
 
 pub fn scan(request: Request, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
     let (mut files, mut rows, mut schema) = (Vec::new(), 0, Arc::new(Schema::empty()));
-    for (shard, keys) in request.shards.iter().zip(request.keys) {
+    let mut store = ObjectStoreUrl::local_filesystem();
+    for shard in request.shards {
         let Content::Parquet(parquet) = &shard.content else { continue };
-        let location = object_store::path::Path::from_filesystem_path(&shard.file.path)
-            .map_err(|error| file_error(&shard.shown, error))?;
-        let meta = ObjectMeta {
-            location,
-            last_modified: shard.file.modified.into(),
-            size: shard.file.size,
-            e_tag: None,
-            version: None,
-        };
-        let mut file = PartitionedFile::new_from_meta(meta).with_partition_values(keys);
+        let meta;
+        (store, meta) = shard.file.in_store().map_err(|error| file_error(&shard.shown, error))?;
+        let mut file = PartitionedFile::new_from_meta(meta).with_partition_values(request.columns.key_values(shard)?);
         file.extensions.insert(parquet.dictionaries.clone());
+        file.extensions.insert(parquet.starts.clone());
         files.push(file);
         rows += parquet.rows;
         schema = Arc::clone(&parquet.schema);
@@ -110,10 +114,10 @@ pub fn scan(request: Request, session: &dyn Session) -> Result<Arc<dyn Execution
     let table_schema = TableSchema::builder(schema).with_table_partition_cols(request.key_fields).build();
     let statistics = Statistics::new_unknown(table_schema.table_schema()).with_num_rows(Precision::Exact(rows));
     let source = ParquetSource::new(table_schema).with_table_parquet_options(session.default_table_options().parquet);
-    let config = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+    let config = FileScanConfigBuilder::new(store, Arc::new(source))
         .with_file_groups(FileGroup::new(files).split_files(session.config().target_partitions()))
         .with_statistics(statistics)
-        .with_projection_indices(Some(request.stored.into_iter().chain(keys).collect()))?
+        .with_projection_indices(Some(request.columns.stored.into_iter().chain(keys).collect()))?
         .with_limit(request.limit);
     Ok(DataSourceExec::from_data_source(config.build()))
 }

@@ -13,6 +13,7 @@ use std::task::Poll;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
+use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
@@ -36,11 +37,17 @@ pub struct Reading {
     files: Mutex<Vec<PathBuf>>,
     unfinished_scans: AtomicUsize,
     scan_failed: AtomicBool,
-    rows: AtomicUsize,
+    is_proved_by_first_row: AtomicBool,
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// How many rows the scans of a plan have yielded so far.
+pub fn rows_scanned(plan: &Arc<dyn ExecutionPlan>) -> usize {
+    let own = plan.metrics().filter(|_| matches!(plan.name(), "DataSourceExec" | "StreamExec"));
+    own.and_then(|metrics| metrics.output_rows()).unwrap_or_else(|| plan.children().into_iter().map(rows_scanned).sum())
 }
 
 impl Reading {
@@ -53,7 +60,7 @@ impl Reading {
         CURRENT.scope(Arc::clone(self), planning).await
     }
 
-    pub(super) fn current() -> Option<Arc<Self>> {
+    pub fn current() -> Option<Arc<Self>> {
         CURRENT.try_with(Arc::clone).ok()
     }
 
@@ -76,11 +83,11 @@ impl Reading {
             .is_some()
     }
 
-    pub(super) fn scan_planned(&self) {
-        self.unfinished_scans.fetch_add(1, Ordering::SeqCst);
+    pub(super) fn scans_planned(&self, scans: usize) {
+        self.unfinished_scans.fetch_add(scans, Ordering::SeqCst);
     }
 
-    /// Counts the rows of a planned scan, and notes how it ends.
+    /// Notes how a planned scan ends.
     pub(super) fn watch(
         self: &Arc<Self>,
         mut batches: BoxStream<'static, Result<RecordBatch>>,
@@ -89,10 +96,9 @@ impl Reading {
         let watched = stream::poll_fn(move |context| {
             let next = batches.poll_next_unpin(context);
             match &next {
-                Poll::Ready(Some(Ok(batch))) => _ = reading.rows.fetch_add(batch.num_rows(), Ordering::Relaxed),
                 Poll::Ready(Some(Err(_))) => reading.scan_failed.store(true, Ordering::SeqCst),
                 Poll::Ready(None) => _ = reading.unfinished_scans.fetch_sub(1, Ordering::SeqCst),
-                Poll::Pending => {}
+                Poll::Ready(Some(Ok(_))) | Poll::Pending => {}
             }
             next
         });
@@ -107,14 +113,16 @@ impl Reading {
         lock(&self.files).clone()
     }
 
-    /// Read so far from text and Arrow files.
-    pub fn rows(&self) -> usize {
-        self.rows.load(Ordering::Relaxed)
+    /// For scans that run elsewhere, and that all end before the first row.
+    #[cfg(feature = "cluster")]
+    pub fn prove_by_first_row(&self) {
+        self.is_proved_by_first_row.store(true, Ordering::SeqCst);
     }
 
     /// The tables and columns whose types the scans have not proved.
-    pub fn unproved(&self) -> Vec<Doubt> {
-        let is_proved = self.unfinished_scans.load(Ordering::SeqCst) == 0 && !self.scan_failed.load(Ordering::SeqCst);
+    pub fn unproved(&self, has_first_row: bool) -> Vec<Doubt> {
+        let is_proved = self.unfinished_scans.load(Ordering::SeqCst) == 0 && !self.scan_failed.load(Ordering::SeqCst)
+            || has_first_row && self.is_proved_by_first_row.load(Ordering::SeqCst);
         if is_proved { Vec::new() } else { lock(&self.tables).clone() }
     }
 

@@ -7,8 +7,8 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use rayon::prelude::*;
 
+use super::file::DataFile;
 use super::format::identify;
-use super::listing::DataFile;
 use super::parquet::ParquetFile;
 use super::text::TextFile;
 use super::{InputFormat, ReadOptions, arrow, unique_names};
@@ -16,6 +16,8 @@ use super::{InputFormat, ReadOptions, arrow, unique_names};
 /// Text is sampled for its types: about so many bytes in all, and at least so many from each file.
 const SAMPLE_BYTES: usize = 1 << 17;
 const MIN_SAMPLE_BYTES: usize = 1 << 13;
+/// Opening an object is nearly all waiting.
+const REQUESTS_AT_ONCE: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Shard {
@@ -37,15 +39,22 @@ impl Shard {
         let sample = MIN_SAMPLE_BYTES.max(SAMPLE_BYTES / files.len());
         let open = |file: &DataFile, like: Option<&TextFile>| {
             let shown = shown.unwrap_or(&file.path);
-            let content = match identify(&file.path, shown, options)? {
-                (InputFormat::Parquet, _) => Content::Parquet(ParquetFile::open(&file.path, shown)?),
-                (InputFormat::Arrow, _) => Content::Arrow(arrow::open(&file.path, shown)?.0),
-                text => Content::Text(TextFile::open(&file.path, shown, text, options, sample, like)?),
+            let content = match identify(file, shown, options)? {
+                (InputFormat::Parquet, _) => Content::Parquet(ParquetFile::open(file, shown)?),
+                (InputFormat::Arrow, _) => Content::Arrow(arrow::open(file, shown)?.0),
+                text => Content::Text(TextFile::open(file, shown, text, options, sample, like)?),
             };
             Ok(Self { file: file.clone(), shown: shown.into(), content })
         };
         let first = open(&files[0], None)?;
-        let rest: Vec<Result<Self>> = files[1..].par_iter().map(|file| open(file, first.text())).collect();
+        let open_rest = || files[1..].par_iter().map(|file| open(file, first.text())).collect::<Vec<_>>();
+        let rest = match files.get(1).and_then(|file| file.object.as_ref()) {
+            Some(_) => {
+                let threads = rayon::ThreadPoolBuilder::new().num_threads(REQUESTS_AT_ONCE.min(files.len())).build();
+                threads.map_err(std::io::Error::other)?.install(open_rest)
+            }
+            None => open_rest(),
+        };
         std::iter::once(Ok(first)).chain(rest).collect()
     }
 

@@ -19,10 +19,11 @@ use tempfile::NamedTempFile;
 
 use super::columns::{Column, Group, Origin, match_columns};
 use super::exact::widened;
-use super::listing::{DataFile, list};
+use super::file::DataFile;
+use super::listing::list;
 use super::shard::{Content, Shard};
 use super::text::{TextType, parse_key};
-use super::{ReadOptions, Reading, file_error, parquet, stream};
+use super::{ReadOptions, Reading, Stores, file_error, hide_secrets, parquet, stream};
 use crate::kernel::Cancel;
 
 /// Where a table is, and how to read it.
@@ -32,11 +33,12 @@ pub struct Location {
     pub options: ReadOptions,
     /// What came from a pipe, which can be read only once. `path` is then just its name.
     pub copy: Option<Arc<NamedTempFile>>,
+    pub stores: Arc<Stores>,
 }
 
 impl Location {
     pub fn list(&self) -> Result<Vec<DataFile>> {
-        list(self.copy.as_ref().map_or(&self.path, |copy| copy.path()), &self.options)
+        list(self.copy.as_ref().map_or(&self.path, |copy| copy.path()), &self.options, &self.stores)
     }
 }
 
@@ -50,15 +52,27 @@ pub struct FileTable {
     schema: SchemaRef,
 }
 
-/// What a scan of one group yields: some stored columns, then some keys.
+/// A scan of one group.
 pub struct Request<'a> {
     pub shards: &'a [Arc<Shard>],
+    pub columns: Selection,
+    pub key_fields: Vec<Field>,
+    pub limit: Option<usize>,
+}
+
+/// What a scan yields: some stored columns, then some keys.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
+pub struct Selection {
     pub stored: Vec<usize>,
     pub text_types: Vec<TextType>,
-    pub key_fields: Vec<Field>,
-    /// For each shard.
-    pub keys: Vec<Vec<ScalarValue>>,
-    pub limit: Option<usize>,
+    keys: Vec<(usize, TextType)>,
+}
+
+impl Selection {
+    pub fn key_values(&self, shard: &Shard) -> Result<Vec<ScalarValue>> {
+        self.keys.iter().map(|&(key, text_type)| parse_key(&shard.file.keys[key].1, text_type)).collect()
+    }
 }
 
 impl FileTable {
@@ -97,7 +111,7 @@ impl FileTable {
             .take(4)
             .join("; ");
         let count = if self.shards.len() > 1 { format!("{} files, ", self.shards.len()) } else { String::new() };
-        format!("{}: {count}{kinds}", self.location.path.display())
+        format!("{}: {count}{kinds}", hide_secrets(&self.location.path.to_string_lossy()))
     }
 
     pub(super) fn may_have_more_columns(&self) -> bool {
@@ -137,10 +151,27 @@ impl FileTable {
         Ok(Some(Self::of(self.location.clone(), shards)))
     }
 
+    /// Fails if a file is no longer what it was, since a scan may then have read some of each.
+    pub(super) fn check_unchanged(&self) -> Result<()> {
+        let now = self.location.list()?;
+        let is_there =
+            |file: &DataFile| now.binary_search_by(|other| other.path.cmp(&file.path)).is_ok_and(|at| now[at] == *file);
+        match self.shards.iter().find(|shard| !is_there(&shard.file)) {
+            Some(shard) => Err(file_error(&shard.shown, "the file changed while it was read; run the query again")),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether another process can open these files by their paths.
+    #[cfg(feature = "cluster")]
+    pub fn is_shared(&self) -> bool {
+        self.location.copy.is_none() && !self.files().filter_map(|file| file.object.as_ref()).any(|file| file.is_signed)
+    }
+
     /// Fails with the first Parquet file that cannot be read whole.
     pub(super) fn check_parquet(&self, cancel: &Cancel) -> Result<()> {
         let files = self.shards.par_iter().filter(|shard| matches!(shard.content, Content::Parquet(_)));
-        files.try_for_each(|shard| parquet::check(&shard.file.path, &shard.shown, cancel))
+        files.try_for_each(|shard| parquet::check(&shard.file, &shard.shown, cancel))
     }
 
     fn scan_group(
@@ -167,22 +198,25 @@ impl FileTable {
         }
         stored.sort_unstable();
         let text_type = |&(_, place): &(usize, usize)| self.columns[place].text_type();
-        let key_values =
-            |shard: &Arc<Shard>| keys.iter().map(|key| parse_key(&shard.file.keys[key.0].1, text_type(key))).collect();
         let request = Request {
             shards: &group.shards,
-            stored: stored.iter().map(|&(i, _)| i).collect(),
-            text_types: stored.iter().map(text_type).collect(),
+            columns: Selection {
+                stored: stored.iter().map(|&(i, _)| i).collect(),
+                text_types: stored.iter().map(text_type).collect(),
+                keys: keys.iter().map(|key| (key.0, text_type(key))).collect(),
+            },
             key_fields: keys
                 .iter()
                 .map(|key| Field::new(&self.columns[key.1].name, text_type(key).data_type(), true))
                 .collect(),
-            keys: group.shards.iter().map(key_values).collect::<Result<_>>()?,
+
             limit,
         };
         let input = match group.shards[0].content {
             Content::Parquet(_) => parquet::scan(request, scan.session)?,
-            Content::Arrow(_) | Content::Text(_) => stream::scan(request, scan.session, scan.reading.as_ref())?,
+            Content::Arrow(_) | Content::Text(_) => {
+                Arc::new(stream::scan(request, scan.session, scan.reading.as_ref()))
+            }
         };
 
         let input_schema = input.schema();

@@ -142,7 +142,6 @@ fn large_groups_agree_when_spilled() {
         "cutoff_ks(y, p)",
         "average_precision(y, p)",
         "gains_table(y, p, 50)",
-        "roc_curve(y, p)",
         "auc_ci(y, p)",
         "auc(y, points)",
         "auc(y, CAST(p AS REAL) - 0.3)",
@@ -151,9 +150,9 @@ fn large_groups_agree_when_spilled() {
         "psi(y, p, 10, w)",
         "count(*)",
     ]);
-    for tail in ["", "GROUP BY g ORDER BY g"] {
-        assert_all_agree(&contexts, &calls, tail);
-    }
+    assert_all_agree(&contexts, &calls, "GROUP BY g ORDER BY g");
+    // A whole curve is more than ORDER BY could hold.
+    assert_all_agree(&contexts, &[calls, strings(["roc_curve(y, p)"])].concat(), "");
 
     let spilled_rows = |context| {
         explain(context, "ANALYZE", "SELECT auc(y, p) FROM t")

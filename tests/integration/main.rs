@@ -1,5 +1,7 @@
 //! All tests from outside the crate, in one binary, since each binary takes long to link.
 
+#[cfg(unix)]
+mod cluster;
 mod documents;
 mod files;
 mod invariance;
@@ -11,4 +13,5 @@ mod repl;
 mod report;
 mod shell;
 mod sql;
+mod storage;
 mod support;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
@@ -78,8 +78,30 @@ pub fn are_close(a: &dyn Array, b: &dyn Array) -> bool {
         }
 }
 
+/// Whether two results are equal but for the rounding of their doubles.
+pub fn are_alike(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) => is_close(a.as_f64().unwrap(), b.as_f64().unwrap()),
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| are_alike(a, b)),
+        (Value::Object(a), Value::Object(b)) => a.keys().eq(b.keys()) && a.iter().all(|(key, a)| are_alike(a, &b[key])),
+        _ => a == b,
+    }
+}
+
+/// Waits for what another process is about to do. The limit is only there to end a test that fails.
+#[track_caller]
+pub fn eventually<T>(mut outcome: impl FnMut() -> Option<T>) -> T {
+    for _ in 0..3000 {
+        if let Some(outcome) = outcome() {
+            return outcome;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    panic!("it never happened");
+}
+
 /// A scratch folder in which the binary runs.
-pub struct Folder(TempDir);
+pub struct Folder(TempDir, Vec<(&'static str, String)>);
 
 #[derive(Debug)]
 pub struct Run {
@@ -90,7 +112,7 @@ pub struct Run {
 
 impl Folder {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(TempDir::new().unwrap(), Vec::new())
     }
 
     pub fn with(files: &[(&str, &str)]) -> Self {
@@ -99,6 +121,17 @@ impl Folder {
             folder.write(name, content);
         }
         folder
+    }
+
+    /// Sets a variable for every later run.
+    pub fn set(&mut self, name: &'static str, value: &str) {
+        self.1.push((name, value.into()));
+    }
+
+    /// Saves a query on the demo table.
+    pub fn save(&self, name: &str, sql: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        self.run(&["--demo", "-c", sql, "-o", name]).ok();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -127,12 +160,17 @@ impl Folder {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rocql"));
+        // No test may use the credentials of whoever runs it.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_")) {
+            command.env_remove(name);
+        }
         command
             .args(arguments)
             .current_dir(&self.0)
             .env("HOME", self.0.path())
             .env("XDG_DATA_HOME", self.path("data"))
-            .env_remove("NO_COLOR");
+            .env_remove("NO_COLOR")
+            .envs(self.1.iter().cloned());
         command
     }
 
@@ -150,9 +188,7 @@ impl Folder {
             .unwrap();
         // It may exit without reading.
         _ = child.stdin.take().unwrap().write_all(input.as_ref());
-        let output = child.wait_with_output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Run { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+        Run::of(child)
     }
 
     pub fn json(&self, sql: &str) -> Value {
@@ -161,6 +197,12 @@ impl Folder {
 }
 
 impl Run {
+    pub fn of(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
     #[track_caller]
     pub fn ok(self) -> String {
         assert_eq!(self.code, Some(0), "{self:?}");

@@ -1,13 +1,15 @@
 //! The command line.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint, value_parser};
 use encoding_rs::Encoding;
-use rocql::{InputFormat, ReadOptions};
+use rocql::output::{Format, Style};
+use rocql::{ClusterAccess, InputFormat, ReadOptions, Session, SessionBuilder};
 
+use crate::destination::Destination;
 use crate::failure::{Failure, Result};
-use crate::output::{Destination, Format, Style};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,7 +26,7 @@ With no -c or -f, statements come from the terminal or from standard input. \\h 
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
-    /// Files, folders or globs; each becomes a table named after it
+    /// Files, folders, globs or URLs; each becomes a table named after it
     #[arg(value_name = "FILE", value_hint = ValueHint::AnyPath)]
     files: Vec<PathBuf>,
     /// Name a table; the path - is standard input
@@ -53,6 +55,9 @@ pub struct Arguments {
 pub enum Command {
     /// Write a validation report, as one self-contained HTML page
     Report(Box<ReportArguments>),
+    /// Serve queries for other rocql processes that have the secret in ROCQL_TOKEN
+    #[expect(clippy::doc_markdown, reason = "this is help text")]
+    Worker(WorkerArguments),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -85,20 +90,58 @@ pub struct ReportArguments {
 }
 
 #[derive(Args)]
+pub struct WorkerArguments {
+    /// Where to listen; port 0 takes any that is free
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7878", value_parser = parse_address)]
+    pub listen: SocketAddr,
+    /// This worker's certificate, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "Cluster")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "Cluster")]
+    pub tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    pub trust: TrustArguments,
+    #[command(flatten)]
+    pub resources: ResourceArguments,
+}
+
+#[derive(Args)]
+pub struct TrustArguments {
+    /// The authority that signed the workers' certificates, as PEM [default: those of the system]
+    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
+    tls_ca: Option<PathBuf>,
+    /// Let the secret and the data cross the network unencrypted
+    #[arg(long, help_heading = "Cluster")]
+    no_tls: bool,
+}
+
+#[derive(Args)]
+pub struct ResourceArguments {
+    /// [default: all cores]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Resources")]
+    pub threads: Option<u16>,
+    /// Spill to disk beyond this, such as 512M or 4G [default: 75% of the memory]
+    #[arg(long, value_name = "SIZE", value_parser = rocql::internal::parse_size, help_heading = "Resources")]
+    memory_limit: Option<usize>,
+    /// Where to spill [default: the system's temp folder]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Resources")]
+    temp_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
 #[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct SessionArguments {
     /// Add a synthetic table named preds
     #[arg(long)]
     pub demo: bool,
-    /// [default: all cores]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Resources")]
-    pub threads: Option<u16>,
-    /// Spill to disk beyond this, such as 512M or 4G [default: 75% of the memory]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Resources")]
-    pub memory_limit: Option<usize>,
-    /// Where to spill [default: the system's temp folder]
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Resources")]
-    pub temp_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub resources: ResourceArguments,
+    /// Run queries on these workers
+    #[arg(long, value_name = "URL,...", value_delimiter = ',', help_heading = "Cluster")]
+    workers: Vec<String>,
+    #[command(flatten)]
+    trust: TrustArguments,
     /// parquet, csv, jsonl or arrow, whatever a file's name says
     #[arg(long, value_name = "FORMAT", help_heading = "Reading files")]
     input_format: Option<InputFormat>,
@@ -183,8 +226,41 @@ impl Arguments {
     }
 }
 
+impl TrustArguments {
+    pub fn access(&self) -> Result<ClusterAccess> {
+        let access = self.tls_ca.iter().try_fold(ClusterAccess::from_env()?, ClusterAccess::trusting)?;
+        Ok(if self.no_tls { access.without_tls() } else { access })
+    }
+}
+
+impl ResourceArguments {
+    pub fn threads(&self) -> usize {
+        self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from)
+    }
+
+    /// Also sizes the process's own pool of threads.
+    pub fn session(&self) -> Result<SessionBuilder> {
+        if self.threads.is_some() {
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(self.threads())
+                .build_global()
+                .map_err(std::io::Error::other)?;
+        }
+        let session = self.memory_limit.into_iter().fold(Session::builder(), SessionBuilder::memory_limit);
+        Ok(self.temp_dir.iter().fold(session, SessionBuilder::temp_dir).threads(self.threads()))
+    }
+}
+
 impl SessionArguments {
-    pub fn read_options(&self) -> ReadOptions {
+    pub fn session(&self) -> Result<Session> {
+        let mut session = self.resources.session()?.read_options(self.read_options());
+        if !self.workers.is_empty() {
+            session = session.workers(&self.workers, self.trust.access()?);
+        }
+        Ok(session.build()?)
+    }
+
+    fn read_options(&self) -> ReadOptions {
         let mut options = ReadOptions::default();
         options.format = self.input_format;
         options.separator = self.separator;
@@ -202,10 +278,6 @@ fn parse_table(text: &str) -> std::result::Result<Table, &'static str> {
         .ok_or("write it as preds=data/preds.parquet")
 }
 
-/// A bare K, M or G is a power of 1,024, as for Docker and the JVM.
-fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
-    let binary = if text.ends_with(['k', 'K', 'm', 'M', 'g', 'G', 't', 'T']) { "iB" } else { "" };
-    let bytes =
-        format!("{text}{binary}").parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.0).ok());
-    bytes.filter(|&bytes| bytes >= 1 << 20).ok_or("write a size of at least 1M, such as 512M or 4G")
+fn parse_address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
+    text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next()).ok_or("write it as 127.0.0.1:7878")
 }

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use rocql::internal::expand_home;
+use rocql::output::{Format, Style};
 
 use crate::arguments::Table;
+use crate::destination::Destination;
 use crate::failure::{self, Failure, Result};
 use crate::help;
-use crate::output::{Destination, Format, Style};
 use crate::shell::{self, Shell};
 
 pub struct Command {
@@ -91,7 +92,7 @@ fn load(shell: &mut Shell, argument: &str) -> Result<()> {
 }
 
 fn plot(shell: &mut Shell, file: &str) -> Result<()> {
-    let sql = shell.last_query.as_ref().ok_or_else(crate::output::nothing_to_draw)?;
+    let sql = shell.last_query.as_ref().ok_or_else(rocql::output::nothing_to_draw)?;
     if file.is_empty() {
         return shell::show(
             &shell.engine,

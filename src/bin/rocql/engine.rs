@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 use rocql::Session;
 use rocql::datafusion::execution::DiskManager;
+use rocql::output::count;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 
@@ -26,18 +27,18 @@ pub struct Engine {
     pub progress: Progress,
     signals: Arc<Signals>,
     // Last, so that the session is dropped before it.
-    runtime: Workers,
+    runtime: Threads,
 }
 
-struct Workers {
-    threads: usize,
+struct Threads {
+    count: usize,
     /// Absent while a job has it.
     idle: Cell<Option<Runtime>>,
     /// Its folder is removed by whoever drops it last.
     disk: Arc<DiskManager>,
 }
 
-impl Drop for Workers {
+impl Drop for Threads {
     /// Waits for stopped work to let go, but not for a thread that is reading a silent pipe.
     fn drop(&mut self) {
         let started = Instant::now();
@@ -48,7 +49,7 @@ impl Drop for Workers {
     }
 }
 
-/// What the watching thread tells the main one. The workers may all be too busy to.
+/// What the watching thread tells the main one. The others may all be too busy to.
 #[derive(Default)]
 struct Signals {
     wake: Notify,
@@ -59,23 +60,14 @@ struct Signals {
 
 impl Engine {
     pub fn start(arguments: &SessionArguments) -> Result<Self> {
-        let threads =
-            arguments.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
-        let mut session = Session::builder().threads(threads).read_options(arguments.read_options());
-        if let Some(bytes) = arguments.memory_limit {
-            session = session.memory_limit(bytes);
-        }
-        if let Some(folder) = &arguments.temp_dir {
-            session = session.temp_dir(folder);
-        }
-        if arguments.threads.is_some() {
-            rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().map_err(io::Error::other)?;
-        }
         let signals = Arc::<Signals>::default();
         watch(Arc::clone(&signals))?;
-        let session = session.build()?;
-        let runtime =
-            Workers { threads, idle: Cell::new(None), disk: Arc::clone(&session.context().runtime_env().disk_manager) };
+        let (session, threads) = (arguments.session()?, arguments.resources.threads());
+        let runtime = Threads {
+            count: threads,
+            idle: Cell::new(None),
+            disk: Arc::clone(&session.context().runtime_env().disk_manager),
+        };
         Ok(Self { session, progress: Progress::default(), signals, runtime })
     }
 
@@ -119,10 +111,10 @@ impl Engine {
             }
             Err(Failure::Interrupted)
         };
-        let Workers { threads, idle, .. } = &self.runtime;
+        let Threads { count: threads, idle, .. } = &self.runtime;
         let runtime = idle
             .take()
-            .map_or_else(|| Builder::new_multi_thread().worker_threads(*threads).enable_time().build(), Ok)?;
+            .map_or_else(|| Builder::new_multi_thread().worker_threads(*threads).enable_all().build(), Ok)?;
         let outcome = runtime.block_on(watched);
         self.progress.hide();
         if interactive.load(Ordering::SeqCst) && interrupted.swap(false, Ordering::SeqCst) {
@@ -181,7 +173,9 @@ impl Progress {
             return;
         }
         let new = || ProgressBar::new_spinner().with_style(ProgressStyle::default_spinner());
-        let message = format!("{:.1} s, {} rows read (Ctrl-C stops)", elapsed.as_secs_f64(), HumanCount(rows as u64));
+        // Workers do not say how far they are.
+        let rows = if rows > 0 { format!(", {} rows read", count(rows)) } else { String::new() };
+        let message = format!("{:.1} s{rows} (Ctrl-C stops)", elapsed.as_secs_f64());
         let mut bar = self.bar.borrow_mut();
         bar.get_or_insert_with(new).set_message(message);
         bar.iter().for_each(ProgressBar::tick);

@@ -9,8 +9,7 @@ use std::process::ExitCode;
 use rocql::datafusion::arrow::error::ArrowError;
 use rocql::datafusion::error::DataFusionError;
 use rocql::datafusion::parquet::errors::ParquetError;
-
-use crate::output::{Colours, harmless};
+use rocql::output::{Colours, harmless};
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -44,7 +43,7 @@ impl Failure {
 
 /// Writes a line to standard error, if anyone is there.
 pub fn note(line: impl Display) {
-    _ = writeln!(io::stderr(), "{line}");
+    _ = writeln!(io::stderr(), "{}", rocql::internal::hide_secrets(&line.to_string()));
 }
 
 /// Turns a panic in `work` into a failure.

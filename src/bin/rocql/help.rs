@@ -5,13 +5,13 @@ use std::io;
 use itertools::Itertools;
 use rocql::datafusion::arrow::datatypes::{DataType, Schema};
 use rocql::datafusion::common::utils::quote_identifier;
+use rocql::output::{Colours, harmless, truncate};
 use rocql::{FUNCTIONS, Function};
 use unicode_width::UnicodeWidthStr;
 
 use crate::command::COMMANDS;
 use crate::engine::Engine;
 use crate::failure::{Failure, Result};
-use crate::output::{Colours, harmless, truncate};
 use crate::shell::Shell;
 
 const WIDTH: usize = 80;

@@ -2,14 +2,15 @@
 
 mod arguments;
 mod command;
+mod destination;
 mod engine;
 mod failure;
 mod help;
-mod output;
 mod repl;
 mod report;
 mod script;
 mod shell;
+mod worker;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -17,9 +18,9 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 
 use self::arguments::{Arguments, Command, Work};
+use self::destination::Destination;
 use self::engine::Engine;
 use self::failure::Result;
-use self::output::Destination;
 use self::shell::Shell;
 
 // Large allocations come and go on every thread, which the system allocator pays for in page faults.
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
 fn run(arguments: Arguments, work: &[Work]) -> Result<()> {
     match arguments.command {
         Some(Command::Report(report)) => return report::write(&report),
+        Some(Command::Worker(worker)) => return worker::serve(worker),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "rocql", &mut script);

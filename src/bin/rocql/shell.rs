@@ -8,11 +8,13 @@ use std::time::Instant;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures::TryStreamExt;
 use rocql::Rows;
+use rocql::internal::{download, is_url};
+use rocql::output::{Style, encoder};
 
 use crate::arguments::is_stdin;
+use crate::destination::Destination;
 use crate::engine::Engine;
 use crate::failure::{self, Failure, Result};
-use crate::output::{Destination, Style, encoder};
 use crate::script::{Item, Script};
 
 pub struct Shell {
@@ -34,6 +36,9 @@ impl Shell {
     pub fn run_script_file(&mut self, path: &Path) -> Result<()> {
         if is_stdin(path) {
             return self.run_script(io::stdin());
+        }
+        if is_url(path) {
+            return self.run_script(download(path)?);
         }
         self.destination.refuse_to_replace(path)?;
         self.run_script(File::open(path).map_err(|error| Failure::at(path, error))?)

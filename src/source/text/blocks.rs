@@ -81,7 +81,7 @@ impl Blocks {
                 .bom_override(true)
                 .utf8_passthru(true)
                 .strip_bom(true)
-                .build(source.compression.open(&source.path)?);
+                .build(source.compression.open(&source.file)?);
             io::copy(&mut (&mut reader).take(start.len() as u64), &mut io::sink())?;
             Ok(reader)
         };

@@ -15,11 +15,13 @@ use crate::kernel::vectorised;
 const QUOTE: u8 = b'"';
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Dialect {
     pub separator: u8,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Csv {
     pub dialect: Dialect,
     pub width: usize,

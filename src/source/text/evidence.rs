@@ -7,6 +7,7 @@ use crate::source::Stray;
 
 /// The type of a column of text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub enum TextType {
     /// Nothing but empty cells, or nothing yet that decides.
     Unknown,

@@ -13,7 +13,7 @@ mod value;
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
@@ -27,6 +27,7 @@ pub use self::build::parse_key;
 use self::csv::Csv;
 pub use self::evidence::{Evidence, TextType};
 use self::value::Notation;
+use super::file::DataFile;
 use super::format::Compression;
 use super::{InputFormat, ReadOptions, file_error};
 use crate::kernel::Cancel;
@@ -46,7 +47,7 @@ pub struct TextFile {
 /// How to get at a file's text.
 #[derive(Clone, Debug)]
 struct Source {
-    path: PathBuf,
+    file: Arc<DataFile>,
     /// For messages; standard input is not named by its copy.
     shown: Arc<Path>,
     compression: Compression,
@@ -70,14 +71,15 @@ struct Cells {
 impl TextFile {
     /// Looks at the first `sample` bytes. `like` is a file whose layout this one may share.
     pub fn open(
-        path: &Path,
+        file: &DataFile,
         shown: &Path,
         (format, compression): (InputFormat, Compression),
         options: &ReadOptions,
         sample: usize,
         like: Option<&Self>,
     ) -> Result<Self> {
-        let source = Source { path: path.into(), shown: shown.into(), compression, encoding: options.encoding };
+        let source =
+            Source { file: Arc::new(file.clone()), shown: shown.into(), compression, encoding: options.encoding };
         let (layout, names) = if format == InputFormat::JsonLines {
             (Layout::Json, Arc::default())
         } else {
@@ -221,6 +223,38 @@ impl TextFile {
         let compression = (self.source.compression != Compression::None).then(|| self.source.compression.name());
         let parts = [Some(format.as_str()), compression, self.source.encoding.map(Encoding::name)];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// All that parsing a file takes to know of it.
+#[cfg(feature = "cluster")]
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Detected {
+    compression: Compression,
+    encoding: Option<String>,
+    csv: Option<Csv>,
+    names: Vec<String>,
+}
+
+#[cfg(feature = "cluster")]
+impl Detected {
+    pub fn of(text: &TextFile) -> Self {
+        Self {
+            compression: text.source.compression,
+            encoding: text.source.encoding.map(|encoding| encoding.name().into()),
+            csv: text.csv().map(|csv| Csv::clone(csv)),
+            names: text.names.to_vec(),
+        }
+    }
+
+    pub fn apply(self, file: DataFile, shown: Arc<Path>) -> TextFile {
+        let encoding = self.encoding.and_then(|name| Encoding::for_label(name.as_bytes()));
+        TextFile {
+            source: Source { file: Arc::new(file), shown, compression: self.compression, encoding },
+            layout: self.csv.map_or(Layout::Json, |csv| Layout::Csv(Arc::new(csv))),
+            names: self.names.into(),
+            evidence: Vec::new(),
+        }
     }
 }
 

@@ -3,13 +3,13 @@
 use clap::ValueEnum;
 use itertools::Itertools;
 use rocql::datafusion::common::utils::quote_identifier;
+use rocql::output::Format;
 use rocql::{FUNCTIONS, Function};
 use rustyline::completion::{FilenameCompleter, Pair};
 
 use super::highlight::KEYWORDS;
 use crate::command::COMMANDS;
 use crate::engine::Engine;
-use crate::output::Format;
 use crate::script::tokens;
 
 /// The names in the session.

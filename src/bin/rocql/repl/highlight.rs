@@ -3,8 +3,8 @@
 use anstyle::{AnsiColor, Style};
 use rocql::Function;
 use rocql::datafusion::sql::sqlparser::tokenizer::{Token, Whitespace};
+use rocql::output::Colours;
 
-use crate::output::Colours;
 use crate::script::tokens;
 
 /// The parser's own list has a thousand words, many of them likely names of columns.

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
 
+use rocql::output::Colours;
 use rustyline::completion::{Completer, Pair};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
@@ -18,7 +19,6 @@ use rustyline::{Behavior, CompletionType, Config, Context, Editor};
 use self::complete::Words;
 use crate::failure::{self, Failure, Result};
 use crate::help;
-use crate::output::Colours;
 use crate::script::Script;
 use crate::shell::Shell;
 
@@ -43,7 +43,8 @@ pub fn run(shell: &mut Shell) -> Result<()> {
             Err(ReadlineError::Eof) => break,
             Err(error) => return Err(unusable(error)),
         };
-        if editor.add_history_entry(&text).is_ok_and(|added| added)
+        if !rocql::internal::may_hold_secret(&text)
+            && editor.add_history_entry(&text).is_ok_and(|added| added)
             && let Some(path) = &history
         {
             _ = editor.append_history(path);

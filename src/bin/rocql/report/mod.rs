@@ -4,12 +4,14 @@ mod page;
 mod sections;
 mod study;
 
+use rocql::output::Format;
+
 use self::page::Page;
 use self::study::Study;
 use crate::arguments::{ReportArguments, Table};
+use crate::destination::Destination;
 use crate::engine::Engine;
 use crate::failure::{self, Failure, Result};
-use crate::output::{Destination, Format};
 
 pub fn write(arguments: &ReportArguments) -> Result<()> {
     if arguments

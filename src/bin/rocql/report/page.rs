@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 use rocql::datafusion::arrow::array::RecordBatch;
+use rocql::output::Cells;
+use rocql::output::html::{self, escape};
+use rocql::output::plot::{Panel, svg};
 
 use crate::failure::Result;
-use crate::output::plot::{Panel, svg};
-use crate::output::{Cells, harmless};
 
 const DIGITS: usize = 4;
 const MAX_ROWS: usize = 1000;
@@ -16,10 +17,6 @@ const MAX_ROWS: usize = 1000;
 pub struct Page {
     findings: Vec<String>,
     body: String,
-}
-
-pub fn escape(text: &str) -> String {
-    harmless(text, &['\n']).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 impl Page {
@@ -56,27 +53,14 @@ impl Page {
     /// A flat table. Its `remarks`, if any, are one for each row.
     pub fn table(&mut self, table: &RecordBatch, remarks: &[String]) -> Result<()> {
         let shown = table.slice(0, table.num_rows().min(MAX_ROWS));
-        let Cells { mut names, mut numeric, mut rows } = Cells::of(shown.schema_ref(), [&shown], Some(DIGITS))?;
+        let mut cells = Cells::of(shown.schema_ref(), [&shown], Some(DIGITS))?;
         if remarks.iter().any(|remark| !remark.is_empty()) {
-            names.push("remark".into());
-            numeric.push(false);
-            rows.iter_mut().zip(remarks).for_each(|(row, remark)| row.push(Some(remark.clone())));
+            cells.names.push("remark".into());
+            cells.numeric.push(false);
+            cells.rows.iter_mut().zip(remarks).for_each(|(row, remark)| row.push(Some(remark.clone())));
         }
-        let cell = |tag: &str, column: usize, text: &str| {
-            format!("<{tag}{}>{}</{tag}>", if numeric[column] { " class=n" } else { "" }, escape(text))
-        };
-        let header = names.iter().enumerate().map(|(column, name)| cell("th", column, name)).join("");
-        _ = writeln!(self.body, "<div class=table tabindex=0><table>\n<thead><tr>{header}</tr></thead><tbody>");
-        for (i, row) in rows.iter().enumerate() {
-            let null = |column: usize| if numeric[column] { "–" } else { "NULL" };
-            let cells = row
-                .iter()
-                .enumerate()
-                .map(|(column, text)| cell("td", column, text.as_deref().unwrap_or(null(column))));
-            let is_flagged = remarks.get(i).is_some_and(|remark| !remark.is_empty());
-            _ = writeln!(self.body, "<tr{}>{}</tr>", if is_flagged { " class=flagged" } else { "" }, cells.format(""));
-        }
-        self.body.push_str("</tbody></table></div>\n");
+        let is_flagged = |row: usize| remarks.get(row).is_some_and(|remark| !remark.is_empty());
+        _ = writeln!(self.body, "<div class=table tabindex=0>{}</div>", html::table(&cells, "–", is_flagged));
         if shown.num_rows() < table.num_rows() {
             self.paragraph(&format!(
                 "The first {MAX_ROWS} of {} rows are shown; the SQL gives them all.",
@@ -88,7 +72,7 @@ impl Page {
 
     /// Each panel is a picture of its own, so that they stack on a narrow screen.
     pub fn panels(&mut self, panels: &[Panel]) -> Result<()> {
-        let pictures = panels.chunks(1).map(|panel| svg(panel, None)).collect::<Result<String>>()?;
+        let pictures = panels.chunks(1).map(|panel| svg(panel, None)).collect::<std::result::Result<String, _>>()?;
         _ = writeln!(self.body, "<div class=plots>{pictures}</div>");
         Ok(())
     }

@@ -3,12 +3,12 @@
 use indicatif::HumanCount;
 use itertools::{Itertools, izip};
 use rocql::datafusion::arrow::array::{Float64Array, RecordBatch, StructArray};
+use rocql::output::Cells;
+use rocql::output::plot::{Columns, Figure, Kind, Matrix, Panel, abridge};
 
 use super::page::Page;
 use super::study::{Model, Study, Term, flat, select};
 use crate::failure::{Failure, Result};
-use crate::output::Cells;
-use crate::output::plot::{Columns, Figure, Kind, Matrix, Panel, abridge};
 
 /// With fewer rows of a class than this, a segment's figures are mostly noise.
 const TINY: f64 = 30.0;
@@ -19,7 +19,7 @@ const RANKING: [&str; 7] = ["model", "auc", "auc_lower", "auc_upper", "ks", "gin
 type Figures = Vec<(&'static str, String)>;
 
 fn numbers(table: &RecordBatch) -> Result<Columns> {
-    Columns::of(&StructArray::from(table.clone()))
+    Ok(Columns::of(&StructArray::from(table.clone()))?)
 }
 
 fn first(columns: &Columns, name: &str) -> f64 {

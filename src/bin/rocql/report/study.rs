@@ -8,11 +8,11 @@ use rocql::datafusion::arrow::array::RecordBatch;
 use rocql::datafusion::arrow::compute::concat_batches;
 use rocql::datafusion::arrow::datatypes::Schema;
 use rocql::datafusion::common::utils::quote_identifier;
+use rocql::output::spread;
 
 use crate::arguments::ReportArguments;
 use crate::engine::Engine;
 use crate::failure::{Failure, Result};
-use crate::output::spread;
 
 /// A column or an expression.
 #[derive(Clone)]
@@ -135,7 +135,7 @@ pub fn select(figures: &[(&str, String)], from: &str) -> String {
 
 /// Results with the same columns, spread out as one table.
 pub fn flat(results: impl IntoIterator<Item = RecordBatch>) -> Result<RecordBatch> {
-    let pieces = results.into_iter().flat_map(spread).collect::<Result<Vec<_>>>()?;
+    let pieces = results.into_iter().flat_map(spread).collect::<std::result::Result<Vec<_>, _>>()?;
     Ok(concat_batches(&pieces[0].schema(), &pieces)?)
 }
 

@@ -1,0 +1,17 @@
+"""Exact classification metrics, in SQL over frames and files or as plain functions.
+
+>>> import rocql
+>>> rocql.auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+0.75
+"""
+
+from . import metrics
+from ._datafusion import register
+from ._result import Plot, Result
+from ._rocql import VERSION, Error
+from ._session import Session, sql
+from .metrics import *  # noqa: F403
+
+__version__ = VERSION
+__all__ = ["Error", "Plot", "Result", "Session", "register", "sql"]
+__all__ += metrics.__all__

@@ -1,0 +1,65 @@
+//! A function's argument as an Arrow array.
+
+use std::sync::Arc;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyList, PyTuple};
+use pyo3_arrow::PyArray;
+use pyo3_arrow::input::AnyArray;
+use rocql::datafusion::arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, NullArray, StringViewArray,
+    new_empty_array,
+};
+use rocql::datafusion::arrow::buffer::BooleanBuffer;
+use rocql::datafusion::arrow::compute::concat;
+use rocql::datafusion::arrow::datatypes::UInt8Type;
+
+use crate::raise;
+
+/// Takes what `_columns.prepare` gives.
+pub fn to_arrow(column: &Bound<PyAny>) -> PyResult<ArrayRef> {
+    if let Ok(list) = column.cast::<PyList>() {
+        return from_list(list);
+    }
+    if let Ok(booleans) = column.cast::<PyTuple>() {
+        let (bytes, _) = booleans.get_item(0)?.extract::<PyArray>()?.into_inner();
+        let bytes = bytes.as_primitive::<UInt8Type>().values();
+        return Ok(Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(bytes.len(), |row| bytes[row] != 0))));
+    }
+    let (chunks, field) = column.extract::<AnyArray>()?.into_chunked_array()?.into_inner();
+    match &chunks[..] {
+        [] => Ok(new_empty_array(field.data_type())),
+        [whole] => Ok(Arc::clone(whole)),
+        _ => concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(raise),
+    }
+}
+
+/// In the first type that holds every item exactly.
+fn from_list(list: &Bound<PyList>) -> PyResult<ArrayRef> {
+    // Not a Decimal or a Fraction, which would be rounded.
+    let is_real = |item: Bound<PyAny>| {
+        item.is_instance_of::<PyFloat>()
+            || item.is_none()
+            || item
+                .extract::<i64>()
+                .map_or_else(|_| item.hasattr("dtype").unwrap_or(false), |whole| whole.unsigned_abs() <= 1 << 53)
+    };
+    Ok(if list.iter().all(|item| item.is_none()) {
+        Arc::new(NullArray::new(list.len()))
+    } else if let Ok(items) = list.extract::<Vec<Option<bool>>>() {
+        Arc::new(BooleanArray::from(items))
+    } else if let Ok(items) = list.extract::<Vec<Option<i64>>>() {
+        Arc::new(Int64Array::from(items))
+    } else if let Ok(items) = list.extract::<Vec<Option<i128>>>() {
+        Arc::new(Decimal128Array::from(items).with_precision_and_scale(38, 0).map_err(raise)?)
+    } else if let Ok(items) = list.extract::<Vec<Option<String>>>() {
+        Arc::new(StringViewArray::from(items))
+    } else if list.iter().all(is_real) {
+        Arc::new(Float64Array::from(list.extract::<Vec<Option<f64>>>()?))
+    } else {
+        return Err(PyTypeError::new_err(
+            "a list must hold only bool, int and float, or only str; None is a missing value",
+        ));
+    })
+}

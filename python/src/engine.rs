@@ -1,0 +1,150 @@
+//! A session with its threads, which runs without the GIL and stops on Ctrl-C.
+
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use futures::{FutureExt, TryStreamExt};
+use pyo3::prelude::*;
+use pyo3_arrow::input::AnyRecordBatch;
+use rocql::datafusion::common::runtime::SpawnedTask;
+use rocql::datafusion::error::Result;
+use rocql::internal::{of_panic, parse_size};
+use rocql::{ClusterAccess, ReadOptions, Session, SessionBuilder, parse_encoding, parse_separator};
+use tokio::runtime::Runtime;
+
+use crate::table::Table;
+use crate::{Error, raise, threads};
+
+/// How often Python is asked whether a signal has come.
+const TICK: Duration = Duration::from_millis(50);
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Settings {
+    threads: Option<usize>,
+    memory_limit: Option<String>,
+    temp_dir: Option<PathBuf>,
+    workers: Vec<String>,
+    tls_ca: Option<PathBuf>,
+    no_tls: bool,
+    input_format: Option<String>,
+    separator: Option<String>,
+    header: Option<bool>,
+    encoding: Option<String>,
+    allow_missing_columns: bool,
+}
+
+impl Settings {
+    fn session(self) -> PyResult<Session> {
+        fn parsed<T, E: ToString>(text: Option<String>, parse: fn(&str) -> Result<T, E>) -> PyResult<Option<T>> {
+            text.map(|text| parse(&text).map_err(|fault| Error::new_err(fault.to_string()))).transpose()
+        }
+        let mut options = ReadOptions::default();
+        options.format = parsed(self.input_format, str::parse)?;
+        options.separator = parsed(self.separator, parse_separator)?;
+        options.encoding = parsed(self.encoding, parse_encoding)?;
+        (options.header, options.allow_missing_columns) = (self.header, self.allow_missing_columns);
+
+        let mut session =
+            self.threads.into_iter().fold(Session::builder().read_options(options), SessionBuilder::threads);
+        session = parsed(self.memory_limit, parse_size)?.into_iter().fold(session, SessionBuilder::memory_limit);
+        session = self.temp_dir.into_iter().fold(session, SessionBuilder::temp_dir);
+        if !self.workers.is_empty() {
+            let access = ClusterAccess::from_env()
+                .and_then(|access| self.tls_ca.iter().try_fold(access, ClusterAccess::trusting));
+            let access = access.map_err(raise)?;
+            session = session.workers(self.workers, if self.no_tls { access.without_tls() } else { access });
+        }
+        session.build().map_err(raise)
+    }
+}
+
+#[pyclass(frozen, module = "rocql._rocql")]
+pub struct Engine {
+    process: u32,
+    /// Absent only while it is dropped.
+    parts: Option<(Arc<Session>, Runtime)>,
+}
+
+impl Engine {
+    fn parts(&self) -> PyResult<&(Arc<Session>, Runtime)> {
+        self.parts.as_ref().filter(|_| self.process == std::process::id()).ok_or_else(|| {
+            Error::new_err("this session was made before the process forked; make a new one here, or use rocql.sql")
+        })
+    }
+
+    fn wait<T: Send + 'static, F>(&self, py: Python, job: impl FnOnce(Arc<Session>) -> F) -> PyResult<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let (session, runtime) = self.parts()?;
+        let (job, (sender, mut receiver)) =
+            (AssertUnwindSafe(job(Arc::clone(session))).catch_unwind(), mpsc::channel());
+        // Dropping it stops the job.
+        let _task = {
+            let _context = runtime.enter();
+            SpawnedTask::spawn(async move { _ = sender.send(job.await.unwrap_or_else(|panic| Err(of_panic(&*panic)))) })
+        };
+        loop {
+            let receiver = &mut receiver;
+            match py.detach(move || receiver.recv_timeout(TICK)) {
+                Ok(outcome) => return outcome.map_err(raise),
+                Err(RecvTimeoutError::Timeout) => py.check_signals()?,
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::new_err("the session was closed")),
+            }
+        }
+    }
+}
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(settings: Settings) -> PyResult<Self> {
+        let session = settings.session()?;
+        let runtime = threads::runtime(session.context().copied_config().target_partitions())?;
+        Ok(Self { process: std::process::id(), parts: Some((Arc::new(session), runtime)) })
+    }
+
+    fn register_path(&self, py: Python, name: String, path: PathBuf) -> PyResult<()> {
+        self.wait(py, |session| async move { session.register_path(&name, path).await })
+    }
+
+    fn register_arrow(&self, py: Python, name: &str, source: AnyRecordBatch, may_be_spent: bool) -> PyResult<()> {
+        let (session, _) = self.parts()?;
+        let (mut reader, mut batches) = (source.into_reader()?, Vec::new());
+        while let Some(batch) = py.detach(|| reader.next()) {
+            py.check_signals()?;
+            batches.push(batch.map_err(raise)?);
+        }
+        if may_be_spent && batches.iter().all(|batch| batch.num_rows() == 0) {
+            return Err(Error::new_err(format!(
+                "{name} gave no rows, and a stream can be read only once; keep it in a Session, or pass a table"
+            )));
+        }
+        session.register_batches(name, &reader.schema(), &batches).map_err(raise)
+    }
+
+    fn table_names(&self) -> PyResult<Vec<String>> {
+        Ok(self.parts()?.0.table_names())
+    }
+
+    fn run(&self, py: Python, sql: String) -> PyResult<Table> {
+        self.wait(py, |session| async move {
+            let batches = session.run(&sql).await?.batches;
+            Ok(Table { schema: batches.schema(), batches: batches.try_collect().await? })
+        })
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        match self.parts.take() {
+            Some((_, runtime)) if self.process == std::process::id() => runtime.shutdown_background(),
+            // Its threads and its temp folder are the parent's.
+            parts => std::mem::forget(parts),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The native half of the Python package. `rocql/_rocql.pyi` describes it.
+
+#![expect(clippy::needless_pass_by_value, reason = "Python hands over its arguments by value")]
+
+mod columns;
+mod engine;
+mod functions;
+mod table;
+mod threads;
+mod values;
+
+use pyo3::create_exception;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use rocql::datafusion::error::DataFusionError;
+
+// Large allocations come and go on every thread, which the system allocator pays for in page faults.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+create_exception!(rocql, Error, PyValueError, "A query or a metric failed; the message has the cause and the way out.");
+
+fn raise(error: impl Into<DataFusionError>) -> PyErr {
+    Error::new_err(rocql::message(&error.into()))
+}
+
+#[pymodule]
+mod _rocql {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::Error;
+    #[pymodule_export]
+    use super::engine::Engine;
+    #[pymodule_export]
+    use super::functions::{Function, catalogue, compute};
+    #[pymodule_export]
+    use super::table::Table;
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        // A library may panic on a damaged file; that is raised like any other failure.
+        std::panic::set_hook(Box::new(|_| {}));
+        super::threads::remember_process();
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+        module.add("DATAFUSION_VERSION", rocql::datafusion::DATAFUSION_VERSION)
+    }
+}

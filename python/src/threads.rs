@@ -1,0 +1,33 @@
+//! Threads that still work after a fork, which leaves rayon's global pool without any.
+
+use std::io;
+use std::sync::OnceLock;
+
+use rayon::ThreadPoolBuilder;
+use tokio::runtime::{Builder, Runtime};
+
+static IMPORTED_BY: OnceLock<u32> = OnceLock::new();
+
+pub fn remember_process() {
+    IMPORTED_BY.get_or_init(std::process::id);
+}
+
+fn is_forked() -> bool {
+    IMPORTED_BY.get() != Some(&std::process::id())
+}
+
+/// Runs `work` where it may use rayon.
+pub fn with_pool<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
+    if is_forked() { Ok(ThreadPoolBuilder::new().build().map_err(io::Error::other)?.install(work)) } else { Ok(work()) }
+}
+
+/// A runtime whose threads may use rayon.
+pub fn runtime(threads: usize) -> io::Result<Runtime> {
+    let mut builder = Builder::new_multi_thread();
+    if is_forked() {
+        // Each thread becomes a pool of one.
+        builder
+            .on_thread_start(|| std::mem::forget(ThreadPoolBuilder::new().num_threads(1).use_current_thread().build()));
+    }
+    builder.worker_threads(threads).enable_all().build()
+}

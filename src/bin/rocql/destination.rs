@@ -1,0 +1,99 @@
+//! Standard output, or a file that appears whole or not at all.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use rocql::internal::{is_url, upload};
+use rocql::output::{Colours, Format, Screen};
+use tempfile::NamedTempFile;
+
+use crate::failure::{Failure, Result};
+
+pub enum Destination {
+    Stdout,
+    /// Such as `/dev/null` or a named pipe, which is written to and never replaced.
+    Device(File),
+    File {
+        path: PathBuf,
+        draft: NamedTempFile,
+        results: usize,
+    },
+}
+
+impl Destination {
+    pub fn file(path: &Path) -> Result<Self> {
+        let open = || {
+            if is_url(path) {
+                return Ok(Self::File { path: path.into(), draft: NamedTempFile::with_prefix("rocql-")?, results: 0 });
+            }
+            let existing = path.metadata().ok();
+            if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+                return File::create(path).map(Self::Device);
+            }
+            // A link stays a link, and a file keeps who may read it.
+            let path = path.canonicalize().unwrap_or_else(|_| path.into());
+            let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+            let draft = tempfile::Builder::new().prefix(".rocql-").make_in(folder, |draft| File::create_new(draft))?;
+            existing.into_iter().try_for_each(|existing| draft.as_file().set_permissions(existing.permissions()))?;
+            Ok(Self::File { path, draft, results: 0 })
+        };
+        open().map_err(|error| Failure::at(path, format_args!("cannot write here ({error}); check the folder")))
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::File { path, .. } = self { Some(path) } else { None }
+    }
+
+    pub fn refuse_to_replace(&self, script: &Path) -> Result<()> {
+        if script.canonicalize().is_ok_and(|script| Some(script.as_path()) == self.path()) {
+            return Err(Failure::at(script, "this is the script, so -o will not write over it; choose another name"));
+        }
+        Ok(())
+    }
+
+    pub fn begin_result(&mut self, format: Format) -> Result<Screen> {
+        match self {
+            Self::Stdout => return Ok(screen()),
+            Self::File { path, results: 1.., .. } if !matches!(format, Format::Table | Format::Markdown) => {
+                return Err(Failure::at(path, "this format holds one result; put \\o FILE before each query instead"));
+            }
+            Self::File { results, .. } => *results += 1,
+            Self::Device(_) => {}
+        }
+        Ok(Screen::default())
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        match self {
+            Self::Stdout => Ok(io::stdout().write_all(bytes)?),
+            Self::Device(device) => Ok(device.write_all(bytes)?),
+            Self::File { path, draft, .. } => draft.as_file().write_all(bytes).map_err(|error| not_saved(path, &error)),
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        match self {
+            Self::Stdout => Ok(io::stdout().flush()?),
+            Self::Device(_) => Ok(()),
+            Self::File { path, results: 0, .. } => {
+                Err(Failure::at(&path, "no statement gave a result to save; end with a SELECT"))
+            }
+            Self::File { path, draft, .. } if is_url(&path) => Ok(upload(draft.path(), &path)?),
+            Self::File { path, draft, .. } => {
+                let persist = || draft.as_file().sync_all().and_then(|()| Ok(draft.persist(&path)?));
+                persist().map(drop).map_err(|error| not_saved(&path, &error))
+            }
+        }
+    }
+}
+
+/// What standard output is shown on.
+pub fn screen() -> Screen {
+    let width = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+    Screen { is_terminal: io::stdout().is_terminal(), width, colours: Colours::of(&io::stdout()) }
+}
+
+fn not_saved(path: &Path, error: &io::Error) -> Failure {
+    Failure::at(path, format_args!("not saved: {error}"))
+}

@@ -1,0 +1,208 @@
+//! Connections to workers: the secret, TLS, and errors that name the worker.
+
+use std::fmt;
+use std::iter::successors;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
+use datafusion_distributed::{
+    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse,
+    SetPlanRequest, WorkerChannel, WorkerToCoordinatorMsg,
+};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use subtle::ConstantTimeEq;
+use tonic::body::Body;
+use tonic::codegen::http::header::AUTHORIZATION;
+use tonic::codegen::http::{HeaderMap, HeaderValue, Request};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
+use tonic::{Code, Status};
+use tower::ServiceExt;
+use url::{Host, Url};
+
+use super::THIS_WORKER;
+use crate::source::Stores;
+
+/// Both ends of a connection ask so often whether the other is there, and wait so long for a sign.
+pub const PING: Duration = Duration::from_secs(1);
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What it takes to call a cluster's workers: their shared secret, and whom to trust.
+#[derive(Clone)]
+pub struct ClusterAccess {
+    authorization: HeaderValue,
+    authority: Option<Certificate>,
+    pub(super) requires_tls: bool,
+}
+
+impl ClusterAccess {
+    /// With the secret in `ROCQL_TOKEN`.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn from_env() -> Result<Self> {
+        Self::new(&std::env::var("ROCQL_TOKEN").unwrap_or_default())
+    }
+
+    /// With this secret.
+    ///
+    /// # Errors
+    /// If it is empty, or not printable ASCII.
+    pub fn new(token: &str) -> Result<Self> {
+        let token = Some(token.trim()).filter(|token| !token.is_empty() && token.is_ascii());
+        let Some(mut authorization) = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok())
+        else {
+            return exec_err!(
+                "set ROCQL_TOKEN to the cluster's shared secret, such as one from `openssl rand -hex 32`"
+            );
+        };
+        authorization.set_sensitive(true);
+        Ok(Self { authorization, authority: None, requires_tls: true })
+    }
+
+    /// Trusts the authority in a PEM file, and not those of the system.
+    ///
+    /// # Errors
+    /// If the file cannot be read.
+    pub fn trusting(self, authority: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self { authority: Some(Certificate::from_pem(read_pem(authority.as_ref())?)), ..self })
+    }
+
+    /// Lets the secret and the data cross the network unencrypted.
+    #[must_use]
+    pub fn without_tls(self) -> Self {
+        Self { requires_tls: false, ..self }
+    }
+
+    pub(super) fn admits(&self, authorization: &[u8]) -> bool {
+        self.authorization.as_bytes().ct_eq(authorization).into()
+    }
+
+    pub(super) fn endpoint(&self, url: &Url) -> Result<Endpoint> {
+        let is_loopback = match url.host() {
+            Some(Host::Domain(name)) => name == "localhost",
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        };
+        let unusable =
+            |error| exec_datafusion_err!("the worker {} cannot be called: {}", name(url), root_cause(&error));
+        let endpoint = Endpoint::from_shared(url.to_string()).map_err(unusable)?;
+        let endpoint = endpoint.connect_timeout(PATIENCE).http2_keep_alive_interval(PING).keep_alive_timeout(PATIENCE);
+        if url.scheme() == "https" {
+            let tls = ClientTlsConfig::new().timeout(PATIENCE);
+            let tls = match &self.authority {
+                Some(authority) => tls.ca_certificate(authority.clone()),
+                None => tls.with_native_roots(),
+            };
+            return endpoint.tls_config(tls).map_err(unusable);
+        }
+        if self.requires_tls && !is_loopback {
+            return exec_err!("the worker {} would get the secret unencrypted; use https://, or --no-tls", name(url));
+        }
+        Ok(endpoint)
+    }
+}
+
+impl fmt::Debug for ClusterAccess {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("ClusterAccess").finish_non_exhaustive()
+    }
+}
+
+/// Makes the connections, on the threads of these stores.
+#[derive(Clone, Debug)]
+pub struct Caller(pub ClusterAccess, pub Arc<Stores>);
+
+#[async_trait]
+impl ChannelResolver for Caller {
+    /// Each call gets a connection of its own, so that none waits behind another's data.
+    async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
+        let Self(access, stores) = self;
+        let (authorization, _threads) = (access.authorization.clone(), stores.threads()?.enter());
+        let channel = access.endpoint(url)?.connect_lazy().map_request(move |mut request: Request<Body>| {
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+            request
+        });
+        Ok(Box::new(Named { worker: name(url), channel: create_worker_client(BoxCloneSyncChannel::new(channel)) }))
+    }
+}
+
+pub fn name(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+pub fn read_pem(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| exec_datafusion_err!("{}: {error}", path.display()))
+}
+
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// A channel whose errors say which worker failed.
+struct Named {
+    worker: String,
+    channel: Box<dyn WorkerChannel>,
+}
+
+fn blame(worker: &str, error: DataFusionError) -> DataFusionError {
+    if let DataFusionError::Execution(text) = error.find_root()
+        && let Some(fault) = text.strip_prefix(THIS_WORKER)
+    {
+        return exec_datafusion_err!("the worker {worker}{fault}");
+    }
+    let DataFusionError::External(cause) = &error else { return error };
+    let cause = match cause.downcast_ref::<Status>() {
+        Some(status) if status.code() == Code::Unauthenticated => {
+            return exec_datafusion_err!("the worker {worker} refused the secret; give both the same ROCQL_TOKEN");
+        }
+        Some(status) if std::error::Error::source(status).is_none() => status.message().into(),
+        _ => root_cause(&**cause),
+    };
+    exec_datafusion_err!("the worker {worker} does not answer ({cause}); check that it runs, and its URL")
+}
+
+impl Named {
+    fn watch<T: 'static>(&self, stream: BoxStream<'static, Result<T>>) -> BoxStream<'static, Result<T>> {
+        let worker = self.worker.clone();
+        stream.map_err(move |error| blame(&worker, error)).boxed()
+    }
+}
+
+#[async_trait]
+impl WorkerChannel for Named {
+    async fn coordinator_channel(
+        &mut self,
+        headers: HeaderMap,
+        plan: SetPlanRequest,
+        messages: BoxStream<'static, CoordinatorToWorkerMsg>,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
+        let answers = self.channel.coordinator_channel(headers, plan, messages, metrics, context).await;
+        Ok(self.watch(answers.map_err(|error| blame(&self.worker, error))?))
+    }
+
+    async fn execute_task(
+        &mut self,
+        headers: HeaderMap,
+        request: ExecuteTaskRequest,
+        metrics: ExecutionPlanMetricsSet,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        let partitions = self.channel.execute_task(headers, request, metrics, context).await;
+        Ok(partitions.map_err(|error| blame(&self.worker, error))?.into_iter().map(|rows| self.watch(rows)).collect())
+    }
+
+    async fn get_worker_info(&mut self, request: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {
+        self.channel.get_worker_info(request).await.map_err(|error| blame(&self.worker, error))
+    }
+}

@@ -1,0 +1,71 @@
+//! Which worker scans what.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion_distributed::{
+    DesiredTaskCountEventResponse, DistributedLeafExec, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
+};
+use itertools::Itertools;
+
+use crate::source::{RowGroupStarts, StreamExec};
+
+pub fn parquet_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<&FileScanConfig> {
+    plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
+}
+
+/// A scan goes to every worker, unless the plan may count on its having one partition, or an order.
+pub fn tasks_for(plan: &Arc<dyn ExecutionPlan>, workers: usize) -> Option<Result<DesiredTaskCountEventResponse>> {
+    let is_free = plan.output_partitioning().partition_count() > 1 && plan.output_ordering().is_none();
+    let tasks = if is_free {
+        DesiredTaskCountEventResponse::desired(workers)
+    } else {
+        DesiredTaskCountEventResponse::maximum(1)
+    };
+    (plan.is::<StreamExec>() || parquet_scan(plan).is_some()).then_some(Ok(tasks))
+}
+
+pub fn deal(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
+    let ScaleUpLeafNodeEvent { plan, task_count: tasks, .. } = event;
+    let shares: Vec<Arc<dyn ExecutionPlan>> = if tasks == 1 {
+        return Some(Ok(ScaleUpLeafNodeEventResponse::new(Arc::clone(plan))));
+    } else if let Some(scan) = plan.downcast_ref::<StreamExec>() {
+        (0..tasks).map(|task| Arc::new(scan.share(task, tasks)) as _).collect()
+    } else {
+        let (scan, partitions) = (parquet_scan(plan)?, plan.output_partitioning().partition_count());
+        let share = |runs: &[Vec<PartitionedFile>]| {
+            let mut scan = scan.clone();
+            scan.file_groups = runs.iter().cloned().map(FileGroup::new).collect();
+            DataSourceExec::from_data_source(scan) as _
+        };
+        runs_of_row_groups(scan, tasks * partitions).chunks(partitions).map(share).collect()
+    };
+    Some(
+        DistributedLeafExec::try_new(Arc::clone(plan), shares)
+            .map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))),
+    )
+}
+
+/// So many runs of about one size. The library cuts by bytes alone, which can leave a worker nothing.
+fn runs_of_row_groups(scan: &FileScanConfig, count: usize) -> Vec<Vec<PartitionedFile>> {
+    let files: Vec<_> = scan.file_groups.iter().flat_map(FileGroup::iter).unique_by(|file| file.path()).collect();
+    let total: u64 = files.iter().map(|file| file.object_meta.size).sum();
+    let (mut runs, mut before) = (vec![Vec::new(); count], 0);
+    for file in files {
+        let size = file.object_meta.size;
+        let starts = file.extensions.get::<RowGroupStarts>().map_or(&[][..], |starts| &starts.0);
+        let edges = [0].into_iter().chain(starts.iter().skip(1).copied().filter(|&start| start < size)).chain([size]);
+        let run_of =
+            |&(start, end): &(u64, u64)| ((before + u64::midpoint(start, end)) / total.div_ceil(count as u64)) as usize;
+        for (run, ranges) in &edges.tuple_windows().chunk_by(run_of) {
+            let range = ranges.reduce(|(start, _), (_, end)| (start, end));
+            runs[run].extend(range.map(|(start, end)| file.clone().with_range(start as i64, end as i64)));
+        }
+        before += size;
+    }
+    runs
+}

@@ -1,0 +1,131 @@
+//! A worker's part of a plan: checked before it runs, and watched while it does.
+
+use std::fmt;
+use std::io::Write;
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, exec_err};
+use datafusion::datasource::object_store::ObjectStoreUrl;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
+use datafusion::physical_plan::{
+    ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, ReplaceChildrenOptions,
+};
+use datafusion_distributed::BroadcastExec;
+use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use object_store::local::LocalFileSystem;
+use tokio::runtime::Handle;
+
+use super::shares::parquet_scan;
+use super::{THIS_WORKER, cannot_read};
+use crate::fault::of_panic;
+use crate::source::{StreamExec, rows_scanned, storage_fault};
+
+/// The plan is to run on `threads`.
+pub fn prepare(plan: Arc<dyn ExecutionPlan>, runtime: &RuntimeEnv, threads: &Handle) -> Result<Arc<dyn ExecutionPlan>> {
+    plan.apply(|node| check_files(node, runtime).map(|()| TreeNodeRecursion::Continue))?;
+    // The library replaces such a head with one that fits the callers.
+    if plan.is::<RepartitionExec>() || plan.is::<BroadcastExec>() {
+        let input = Arc::new(Watched(Arc::clone(plan.children()[0]), threads.clone()));
+        return plan.replace_children(vec![input], ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute));
+    }
+    Ok(Arc::new(Watched(plan, threads.clone())))
+}
+
+/// The same path on another machine may be another file.
+fn check_files(node: &Arc<dyn ExecutionPlan>, runtime: &RuntimeEnv) -> Result<()> {
+    let mut files: Vec<(PathBuf, u64, SystemTime)> =
+        node.downcast_ref::<StreamExec>().into_iter().flat_map(StreamExec::local_files).collect();
+    if let Some(FileScanConfig { object_store_url: url, file_groups, .. }) = parquet_scan(node) {
+        runtime.object_store(url).map_err(|error| cannot_read(&error.message()))?;
+        for file in file_groups.iter().flat_map(FileGroup::iter).filter(|_| *url == ObjectStoreUrl::local_filesystem())
+        {
+            let meta = &file.object_meta;
+            files.push((
+                LocalFileSystem::new().path_to_filesystem(&meta.location)?,
+                meta.size,
+                meta.last_modified.into(),
+            ));
+        }
+    }
+    for (path, size, modified) in files {
+        if !path.metadata().is_ok_and(|found| found.len() == size && found.modified().is_ok_and(|at| at == modified)) {
+            let advice = "put the data in object storage, or in a folder that all machines mount at one path";
+            return exec_err!("{THIS_WORKER} does not have the same {}; {advice}", path.display());
+        }
+    }
+    Ok(())
+}
+
+/// Stands in the place of an operator, and runs it off the server's threads. A panic in it becomes an
+/// error, where the library would end the stream as if it were whole.
+#[derive(Debug)]
+struct Watched(Arc<dyn ExecutionPlan>, Handle);
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        _ = writeln!(std::io::stderr(), "a task ended, having scanned {} rows", rows_scanned(&self.0));
+    }
+}
+
+impl DisplayAs for Watched {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt_as(format, f)
+    }
+}
+
+impl ExecutionPlan for Watched {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.0.properties()
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        self.0.children()
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        let options = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
+        Ok(Arc::new(Self(Arc::clone(&self.0).replace_children(children, options)?, self.1.clone())))
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.0.apply_expressions(visit)
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let mut channel = RecordBatchReceiverStreamBuilder::new(self.schema(), 1);
+        let (plan, sender) = (Arc::clone(&self.0), channel.tx());
+        let run = async move {
+            let mut batches = plan.execute(partition, context)?;
+            while let Some(batch) = batches.try_next().await? {
+                _ = sender.send(Ok(batch)).await;
+            }
+            Ok(())
+        };
+        let run =
+            AssertUnwindSafe(run).catch_unwind().map(|ended| ended.unwrap_or_else(|panic| Err(of_panic(&*panic))));
+        channel
+            .spawn_on(run.map_err(|error| storage_fault(&error).map_or(error, |fault| cannot_read(&fault))), &self.1);
+        Ok(channel.build())
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        self.0.metrics()
+    }
+}

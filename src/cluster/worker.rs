@@ -1,0 +1,124 @@
+//! The server that runs whatever plan a holder of the secret sends it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::execution::SessionState;
+use datafusion_distributed::{
+    DistributedExt, ExecuteTaskRequest, ProducerHead, TaskKey, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse,
+    WorkerQueryContext,
+};
+use futures::FutureExt;
+use tokio::runtime::Handle;
+use tonic::service::InterceptorLayer;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Server, ServerTlsConfig};
+use tonic::{Request, Status};
+
+use super::access::{Caller, PATIENCE, PING, read_pem, root_cause};
+use super::codec::Codec;
+use super::{ClusterAccess, VERSION, task};
+use crate::functions::{FUNCTIONS, Function};
+use crate::source::{Stores, exact_double};
+
+/// A worker's PEM files.
+pub struct Identity {
+    /// Its certificate, and any that stand between it and the authority.
+    pub certificate: PathBuf,
+    /// Its private key.
+    pub key: PathBuf,
+}
+
+/// A worker that listens, but does not yet answer.
+pub struct Worker {
+    /// Where it is to be called.
+    pub url: String,
+    server: Server,
+    connections: TcpIncoming,
+    access: ClusterAccess,
+}
+
+impl Worker {
+    /// Must be called inside a Tokio runtime.
+    ///
+    /// # Errors
+    /// If the address is taken, or would be open to a network without TLS.
+    pub fn listen(address: SocketAddr, access: ClusterAccess, identity: Option<Identity>) -> Result<Self> {
+        if access.requires_tls && identity.is_none() && !address.ip().is_loopback() {
+            return exec_err!("{address} is open to the network, so give --tls-cert and --tls-key, or else --no-tls");
+        }
+        let mut server =
+            Server::builder().http2_keepalive_interval(Some(PING)).http2_keepalive_timeout(Some(3 * PATIENCE));
+        let scheme = if identity.is_some() { "https" } else { "http" };
+        if let Some(Identity { certificate, key }) = identity {
+            let identity = tonic::transport::Identity::from_pem(read_pem(&certificate)?, read_pem(&key)?);
+            server =
+                server.tls_config(ServerTlsConfig::new().identity(identity).timeout(PATIENCE)).map_err(|error| {
+                    exec_datafusion_err!(
+                        "the certificate or key is unusable ({}); both must be PEM",
+                        root_cause(&error)
+                    )
+                })?;
+        }
+        let connections = TcpIncoming::bind(address).map_err(|error| {
+            exec_datafusion_err!("cannot listen on {address}: {error}; choose another with --listen")
+        })?;
+        let url = format!("{scheme}://{}", connections.local_addr()?);
+        Ok(Self { url, server, connections: connections.with_nodelay(Some(true)), access })
+    }
+
+    /// Answers for ever, with the memory and stores of `session`. It computes on `compute`, so that
+    /// the current runtime is always free to give a sign of life.
+    ///
+    /// # Errors
+    /// If the server fails.
+    pub async fn serve(self, session: &SessionState, compute: Handle) -> Result<()> {
+        let Self { server, connections, access, .. } = self;
+        let (threads, stores) =
+            (session.config().target_partitions(), session.config().get_extension::<Stores>().unwrap_or_default());
+        let (peers, runtime) = (Caller(access.clone(), Arc::clone(&stores)), Arc::clone(session.runtime_env()));
+        let task_session = move |WorkerQueryContext { mut builder, .. }| {
+            let config = builder.config().get_or_insert_default();
+            config.options_mut().execution.target_partitions = threads;
+            config.set_extension(Arc::clone(&stores));
+            builder.aggregate_functions().get_or_insert_default().extend(FUNCTIONS.iter().map(Function::udaf));
+            builder.scalar_functions().get_or_insert_default().push(exact_double().into());
+            let (runtime, compute) = (Arc::clone(&runtime), compute.clone());
+            let prepare = move |event: WorkerPlanRewriteEvent| {
+                task::prepare(event.plan, &runtime, &compute).map(WorkerPlanRewriteEventResponse::new)
+            };
+            let builder = builder.with_distributed_channel_resolver(peers.clone()).with_distributed_user_codec(Codec);
+            std::future::ready(Ok(builder.with_distributed_worker_plan_rewrite_handler(prepare).build()))
+        };
+        let worker = datafusion_distributed::Worker::from_session_builder(task_session)
+            .with_runtime_env(Arc::clone(session.runtime_env()))
+            .with_version(format!("{VERSION} {threads}"));
+        let check_secret = move |request: Request<()>| match request.metadata().get("authorization") {
+            Some(authorization) if access.admits(authorization.as_bytes()) => Ok(request),
+            _ => Err(Status::unauthenticated("wrong secret")),
+        };
+        let _sweeper = datafusion::common::runtime::SpawnedTask::spawn(sweep(worker.clone()));
+        let mut server = server.layer(InterceptorLayer::new(check_secret));
+        let serving = server.add_service(worker.into_worker_server()).serve_with_incoming(connections);
+        serving.await.map_err(|error| exec_datafusion_err!("the worker stopped: {}", root_cause(&error)))
+    }
+}
+
+/// The library lets go of an ended query's tasks only when it next looks one up. Until then, those
+/// of a cancelled query would run on.
+async fn sweep(worker: datafusion_distributed::Worker) {
+    loop {
+        tokio::time::sleep(PING / 2).await;
+        #[expect(clippy::default_trait_access, reason = "its type is of no other use here")]
+        let task_key = TaskKey { query_id: Default::default(), stage_id: 0, task_number: 0 };
+        let request = ExecuteTaskRequest {
+            task_key,
+            target_partition_start: 0,
+            target_partition_end: 0,
+            producer_head: ProducerHead::None,
+        };
+        _ = tokio::time::timeout(PING / 10, worker.execute_task(request).map(drop)).await;
+    }
+}

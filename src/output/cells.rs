@@ -1,0 +1,84 @@
+//! Values as people read them.
+
+use std::fmt::{self, Write};
+
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Schema};
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::common::Result;
+use itertools::Itertools;
+
+use super::harmless;
+
+/// A list in a cell can be a whole curve.
+const MAX_CELL_BYTES: usize = 400;
+
+/// A flat table as text, with `None` for NULL.
+#[derive(Default)]
+pub struct Cells {
+    pub names: Vec<String>,
+    pub numeric: Vec<bool>,
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+impl Cells {
+    pub fn of<'a>(
+        schema: &Schema,
+        batches: impl IntoIterator<Item = &'a RecordBatch>,
+        digits: Option<usize>,
+    ) -> Result<Self> {
+        let names = schema.fields().iter().map(|field| harmless(field.name(), &[]).into_owned()).collect();
+        let numeric = schema.fields().iter().map(|field| field.data_type().is_numeric()).collect();
+        let mut rows = Vec::new();
+        for batch in batches {
+            let mut columns = batch
+                .columns()
+                .iter()
+                .map(|column| Ok(texts(column, digits)?.into_iter()))
+                .collect::<Result<Vec<_>>>()?;
+            rows.extend(
+                (0..batch.num_rows()).map(|_| columns.iter_mut().map(|column| column.next().flatten()).collect()),
+            );
+        }
+        Ok(Self { names, numeric, rows })
+    }
+}
+
+pub fn texts(column: &dyn Array, digits: Option<usize>) -> Result<Vec<Option<String>>> {
+    let (formatter, nulls) =
+        (ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL"))?, column.logical_nulls());
+    let text = |row: usize| match (column.data_type(), digits) {
+        (DataType::Float64, Some(digits)) => number(column.as_primitive::<Float64Type>().value(row), digits),
+        (DataType::Float32, Some(digits)) => number(column.as_primitive::<Float32Type>().value(row).into(), digits),
+        (data_type, _) => {
+            let mut text = Bounded(String::new(), if data_type.is_nested() { MAX_CELL_BYTES } else { usize::MAX });
+            let cut = formatter.value(row).write(&mut text).is_err();
+            harmless(&text.0, &[]).into_owned() + if cut { "…" } else { "" }
+        }
+    };
+    Ok((0..column.len()).map(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| text(row))).collect())
+}
+
+/// Rounded, but never to a zero that it is not.
+pub fn number(value: f64, digits: usize) -> String {
+    let is_tiny = value != 0.0 && value.abs() < 10_f64.powi(-(digits as i32));
+    if is_tiny || (value.is_finite() && value.abs() >= 1e15) {
+        format!("{value:.2e}")
+    } else {
+        format!("{value:.digits$}")
+    }
+}
+
+/// A count with commas between its thousands.
+pub fn count(count: usize) -> String {
+    count.to_string().as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
+}
+
+/// A string that refuses to grow past a length.
+struct Bounded(String, usize);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() > self.1 { Err(fmt::Error) } else { self.0.write_str(text) }
+    }
+}

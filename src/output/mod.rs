@@ -1,0 +1,167 @@
+//! Results as text, files and pictures.
+
+mod cells;
+mod grid;
+pub mod html;
+mod json;
+mod lines;
+pub mod plot;
+mod spread;
+mod table;
+mod terminal;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use cells::{Cells, count, number};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::util::display::array_value_to_string;
+use datafusion::common::Result;
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::file::properties::WriterProperties;
+pub use plot::nothing_to_draw;
+pub use spread::{Pieces, spread, spread_schema};
+pub use terminal::{Colours, Screen, harmless, truncate};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "shell", derive(clap::ValueEnum))]
+pub enum Format {
+    Table,
+    Csv,
+    Tsv,
+    Json,
+    Ndjson,
+    Markdown,
+    Plot,
+    #[cfg_attr(feature = "shell", value(skip))]
+    Parquet,
+    /// The table, for a notebook.
+    #[cfg_attr(feature = "shell", value(skip))]
+    Html,
+    #[cfg_attr(feature = "shell", value(skip))]
+    Svg,
+    #[cfg_attr(feature = "shell", value(skip))]
+    Png,
+}
+
+impl Format {
+    /// The format of a file with this name. A text format that was asked for comes first.
+    fn for_file(path: &Path, asked: Option<Self>) -> std::result::Result<Self, String> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let named = match extension.as_str() {
+            "parquet" | "pq" => Some(Self::Parquet),
+            "svg" => Some(Self::Svg),
+            "png" => Some(Self::Png),
+            "jsonl" | "ndjson" => Some(Self::Ndjson),
+            "md" | "markdown" => Some(Self::Markdown),
+            "txt" => Some(Self::Table),
+            "csv" => Some(Self::Csv),
+            "tsv" => Some(Self::Tsv),
+            "json" => Some(Self::Json),
+            _ => None,
+        };
+        match (named, asked) {
+            (Some(named), None) | (Some(named @ (Self::Svg | Self::Png)), Some(Self::Plot)) => Ok(named),
+            (Some(Self::Parquet | Self::Svg | Self::Png), Some(_)) => {
+                Err(format!("a .{extension} file has one format; leave --format out"))
+            }
+            (_, Some(asked)) if !matches!(extension.as_str(), "gz" | "zst" | "xlsx" | "pdf" | "jpg" | "html") => {
+                Ok(asked)
+            }
+            _ => Err(format!(
+                "{}: end the name in .csv, .tsv, .json, .jsonl, .md, .txt, .parquet, .svg or .png",
+                path.display()
+            )),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Style {
+    pub format: Format,
+    /// A table's decimal places, or all of them.
+    pub digits: Option<usize>,
+    pub max_rows: usize,
+    pub raw_text: bool,
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self { format: Format::Table, digits: Some(4), max_rows: 60, raw_text: false }
+    }
+}
+
+impl Style {
+    /// This style for a file, which gets every row.
+    pub fn for_file(self, path: &Path, asked: Option<Format>) -> std::result::Result<Self, String> {
+        Ok(Self { format: Format::for_file(path, asked)?, max_rows: usize::MAX, ..self })
+    }
+}
+
+/// Turns one result into bytes, as it arrives.
+pub trait Encoder {
+    /// Cuts a batch into what [`Self::encode`] takes.
+    fn pieces(&self, batch: RecordBatch) -> Pieces {
+        Box::new(std::iter::once(Ok(batch)))
+    }
+
+    fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()>;
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()>;
+}
+
+pub fn encoder(schema: &SchemaRef, style: Style, screen: Screen) -> Result<Box<dyn Encoder>> {
+    Ok(match style.format {
+        Format::Table if schema.fields().iter().map(|field| field.name()).eq(["plan_type", "plan"]) => Box::new(Plans),
+        Format::Table | Format::Html => Box::new(table::Table::new(schema, style, screen)?),
+        Format::Csv | Format::Tsv | Format::Markdown => Box::new(lines::Lines::new(schema, style, screen)?),
+        Format::Json | Format::Ndjson => json::encoder(style.format == Format::Json, screen),
+        Format::Plot | Format::Svg | Format::Png => Box::new(plot::Plot::new(schema, style.format, screen)?),
+        Format::Parquet => {
+            let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+            Box::new(ArrowWriter::try_new(Vec::new(), Arc::clone(schema), Some(properties))?)
+        }
+    })
+}
+
+/// A whole result at once.
+pub fn render(schema: &SchemaRef, batches: &[RecordBatch], style: Style, screen: Screen) -> Result<Vec<u8>> {
+    let (mut encoder, mut bytes) = (encoder(schema, style, screen)?, Vec::new());
+    for batch in batches {
+        encoder.pieces(batch.clone()).try_for_each(|piece| encoder.encode(&piece?, &mut bytes))?;
+    }
+    encoder.finish(&mut bytes).map(|()| bytes)
+}
+
+/// The result of EXPLAIN, whose lines a table would cut.
+struct Plans;
+
+impl Encoder for Plans {
+    fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
+        for row in 0..piece.num_rows() {
+            let (kind, plan) =
+                (array_value_to_string(piece.column(0), row)?, array_value_to_string(piece.column(1), row)?);
+            out.extend(harmless(&format!("{kind}:\n{}\n\n", plan.trim_end()), &['\n']).as_bytes());
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &mut Vec<u8>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Encoder for ArrowWriter<Vec<u8>> {
+    fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
+        self.write(piece)?;
+        out.append(self.inner_mut());
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        ArrowWriter::finish(self)?;
+        out.append(self.inner_mut());
+        Ok(())
+    }
+}

@@ -1,0 +1,210 @@
+//! What each kind of curve is drawn as.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use datafusion::arrow::array::{Array, AsArray, Float64Array};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Float64Type};
+use datafusion::common::Result;
+use itertools::Itertools;
+
+use super::Chart;
+
+/// A point is dropped if it is within this share of both axes from the last one kept: half a pixel.
+const RESOLUTION: f64 = 1.0 / 800.0;
+const UNIT: Range<f64> = 0.0..1.0;
+const DIAGONAL: [(f64, f64); 2] = [(0.0, 0.0), (1.0, 1.0)];
+
+type Points = Vec<(f64, f64)>;
+
+/// One group or model in a chart.
+#[derive(Default)]
+pub struct Series {
+    pub legend: String,
+    pub line: Points,
+    /// A lighter line that belongs with it.
+    pub companion: Points,
+    /// A stretch to stress.
+    pub gap: Points,
+    pub has_markers: bool,
+    /// Picks its colour and dashes.
+    pub style: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Roc,
+    PrecisionRecall,
+    Gains,
+    Calibration,
+}
+
+/// The fields of a list of structs.
+pub struct Columns(pub HashMap<String, Float64Array>);
+
+impl Columns {
+    pub fn of(structs: &dyn Array) -> Result<Self> {
+        let (structs, mut columns) = (structs.as_struct(), HashMap::new());
+        for (field, values) in
+            structs.fields().iter().zip(structs.columns()).filter(|(field, _)| field.data_type().is_numeric())
+        {
+            columns
+                .insert(field.name().clone(), cast(values, &DataType::Float64)?.as_primitive::<Float64Type>().clone());
+        }
+        Ok(Self(columns))
+    }
+
+    /// With NaN for NULL.
+    pub fn get(&self, name: &str) -> impl Iterator<Item = f64> + Clone + use<'_> {
+        let column = self.0.get(name);
+        (0..column.map_or(0, Array::len))
+            .map(move |row| column.filter(|column| column.is_valid(row)).map_or(f64::NAN, |column| column.value(row)))
+    }
+
+    fn pairs(&self, x: &str, y: &str) -> impl Iterator<Item = (f64, f64)> + Clone + use<'_> {
+        self.get(x).zip(self.get(y))
+    }
+}
+
+impl Kind {
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        let DataType::List(item) = data_type else { return None };
+        let DataType::Struct(fields) = item.data_type() else { return None };
+        let has = |name: &&str| fields.find(name).is_some_and(|(_, field)| field.data_type().is_numeric());
+        let kinds = [
+            (Self::Roc, &["threshold", "fpr", "tpr"][..]),
+            (Self::PrecisionRecall, &["threshold", "precision", "recall"]),
+            (Self::Gains, &["n", "lift", "tpr"]),
+            (Self::Calibration, &["mean_score", "positive_rate"]),
+        ];
+        kinds.into_iter().find(|(_, names)| names.iter().all(has)).map(|(kind, _)| kind)
+    }
+
+    /// Charts with one series each.
+    pub fn charts(self, label: &str, columns: &Columns) -> Vec<Chart> {
+        match self {
+            Self::Roc => roc(label, columns).into(),
+            Self::PrecisionRecall => vec![precision_recall(label, columns)],
+            Self::Gains => gains(label, columns).into(),
+            Self::Calibration => vec![calibration(label, columns)],
+        }
+    }
+}
+
+fn calibration(label: &str, columns: &Columns) -> Chart {
+    let points = columns.pairs("mean_score", "positive_rate");
+    // Rare events would sit in one corner of the unit square.
+    let largest = points.clone().fold(f64::MIN_POSITIVE, |largest, (x, y)| largest.max(x).max(y));
+    let top = if largest > 0.5 { 1.0 } else { 1.1 * largest };
+    let line =
+        thin(points.map(|(x, y)| (x / top, y / top)), &UNIT).into_iter().map(|(x, y)| (x * top, y * top)).collect();
+    let series = Series { legend: label.into(), line, ..marked(columns, "mean_score") };
+    chart(
+        "Calibration",
+        [("Mean predicted probability", 0.0..top), ("Observed positive rate", 0.0..top)],
+        &DIAGONAL,
+        series,
+    )
+}
+
+fn chart(
+    title: &'static str,
+    axes: [(&'static str, Range<f64>); 2],
+    reference: &[(f64, f64)],
+    series: Series,
+) -> Chart {
+    Chart { title, axes, reference: reference.into(), series: vec![series] }
+}
+
+fn legend(label: &str, figures: &str) -> String {
+    if label.is_empty() { figures.into() } else { format!("{label} ({figures})") }
+}
+
+/// Markers on the points, if they are few.
+fn marked(columns: &Columns, field: &str) -> Series {
+    Series { has_markers: columns.get(field).count() <= 50, ..Series::default() }
+}
+
+fn roc(label: &str, columns: &Columns) -> [Chart; 2] {
+    let points = columns.pairs("fpr", "tpr");
+    let area: f64 = points.clone().tuple_windows().map(|(a, b)| (b.0 - a.0) * (a.1 + b.1) / 2.0).sum();
+    let wider = |best: (f64, (f64, f64)), next: (f64, (f64, f64))| {
+        if next.1.1 - next.1.0 > best.1.1 - best.1.0 { next } else { best }
+    };
+    let (threshold, (fpr, tpr)) = columns.get("threshold").zip(points.clone()).fold((f64::NAN, (0.0, 0.0)), wider);
+    let ks = tpr - fpr;
+    let series = Series {
+        legend: legend(label, &format!("AUC {area:.3}, KS {ks:.3}")),
+        line: thin(points, &UNIT),
+        ..Series::default()
+    };
+
+    let finite = columns.get("threshold").filter(|threshold| threshold.is_finite());
+    let (low, high) = finite.minmax().into_option().unwrap_or((0.0, 1.0));
+    let scores = if low < high { low..high } else { low - 0.5..high + 0.5 };
+    // A rate stays as it is from one threshold down to the next.
+    let steps =
+        |rate| thin(columns.pairs("threshold", rate).tuple_windows().flat_map(|(a, b)| [(b.0, a.1), b]), &scores);
+    let at = if threshold.is_nan() { String::new() } else { format!(" at {}", super::short(threshold)) };
+    let separation = Series {
+        legend: legend(label, &format!("KS {ks:.3}{at}")),
+        line: steps("tpr"),
+        companion: steps("fpr"),
+        gap: thin([(threshold, fpr), (threshold, tpr)].into_iter(), &scores),
+        ..Series::default()
+    };
+    [
+        chart("ROC curve", [("False positive rate", UNIT), ("True positive rate", UNIT)], &DIAGONAL, series),
+        chart("KS chart", [("Threshold", scores), ("TPR (dark) and FPR (light)", UNIT)], &[], separation),
+    ]
+}
+
+fn precision_recall(label: &str, columns: &Columns) -> Chart {
+    // Each precision holds over the recall that it adds, which makes the area the average precision.
+    let steps = std::iter::once((0.0, 1.0)).chain(columns.pairs("recall", "precision")).tuple_windows();
+    let area: f64 = steps.clone().map(|(a, b): ((f64, f64), (f64, f64))| (b.0 - a.0) * b.1).sum();
+    let line = thin(steps.flat_map(|(a, b)| [(a.0, b.1), b]), &UNIT);
+    let series = Series { legend: legend(label, &format!("AP {area:.3}")), line, ..Series::default() };
+    chart("Precision and recall", [("Recall", UNIT), ("Precision", UNIT)], &[], series)
+}
+
+fn gains(label: &str, columns: &Columns) -> [Chart; 2] {
+    let total: f64 = columns.get("n").sum();
+    let shares = columns.get("n").scan(0.0, |flagged, n| {
+        *flagged += n;
+        Some(*flagged / total)
+    });
+    let found = shares.zip(columns.get("tpr"));
+    let lifts = found.clone().map(|(share, tpr)| (share, tpr / share));
+    let top = lifts.clone().map(|(_, lift)| lift).filter(|lift| lift.is_finite()).fold(1.0, f64::max);
+    let series = |line| Series { legend: label.into(), line, ..marked(columns, "n") };
+    let flagged = ("Share of rows, highest scores first", UNIT);
+    let from_origin = thin(std::iter::once((0.0, 0.0)).chain(found), &UNIT);
+    [
+        chart("Gains", [flagged.clone(), ("Share of positives found", UNIT)], &DIAGONAL, series(from_origin)),
+        chart(
+            "Lift",
+            [flagged, ("Cumulative lift", 0.0..top * 1.1)],
+            &[(0.0, 1.0), (1.0, 1.0)],
+            series(thin(lifts, &UNIT)),
+        ),
+    ]
+}
+
+/// The finite points that can be told apart, and the corner before each jump.
+fn thin(points: impl Iterator<Item = (f64, f64)>, x_axis: &Range<f64>) -> Points {
+    let x_step = RESOLUTION * (x_axis.end - x_axis.start);
+    let is_within = |a: (f64, f64), b: (f64, f64)| (a.0 - b.0).abs() < x_step && (a.1 - b.1).abs() < RESOLUTION;
+    let (mut kept, mut dropped) = (Points::new(), None);
+    for point in points.filter(|(x, y)| x.is_finite() && y.is_finite()) {
+        if kept.last().is_some_and(|&last| is_within(last, point)) {
+            dropped = Some(point);
+        } else {
+            kept.extend(dropped.take().filter(|&corner| !is_within(corner, point)));
+            kept.push(point);
+        }
+    }
+    kept.extend(dropped);
+    kept
+}

@@ -1,0 +1,200 @@
+//! Pictures of curves and matrices. A result becomes [`Panel`]s, which are drawn as SVG, PNG or text.
+
+mod curves;
+mod svg;
+mod text;
+
+use std::ops::Range;
+
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::{DataFusionError, Result};
+use itertools::Itertools;
+
+pub use self::curves::{Columns, Kind, Series};
+pub use self::svg::svg;
+use super::cells::texts;
+pub use super::grid::Matrix;
+use super::grid::is_confusion;
+use super::{Encoder, Format, Screen};
+
+/// Okabe and Ito's colours, which readers with any common colour blindness tell apart.
+/// Their yellow is too faint on white.
+pub const COLOURS: [[u8; 3]; 7] =
+    [[0, 114, 178], [213, 94, 0], [0, 158, 115], [204, 121, 167], [230, 159, 0], [86, 180, 233], [90, 90, 90]];
+/// Each colour is used solid, then dashed.
+const MAX_SERIES: usize = 2 * COLOURS.len();
+const MAX_HEAT_CLASSES: usize = 60;
+
+pub enum Panel {
+    Chart(Chart),
+    Heat { title: String, matrix: Matrix },
+}
+
+pub struct Chart {
+    pub title: &'static str,
+    pub axes: [(&'static str, Range<f64>); 2],
+    /// What a model without skill, or without bias, would draw.
+    pub reference: Vec<(f64, f64)>,
+    pub series: Vec<Series>,
+}
+
+pub fn nothing_to_draw() -> DataFusionError {
+    DataFusionError::Execution(
+        "there is nothing to draw; select roc_curve, pr_curve, gains_table, calibration_curve or confusion \
+         of rows with both classes, as in SELECT segment, roc_curve(y, p) FROM preds GROUP BY segment"
+            .into(),
+    )
+}
+
+/// A number for a legend or an axis.
+fn short(value: f64) -> String {
+    if value.fract() == 0.0 && value.abs() < 1e15 { value.to_string() } else { super::number(value, 3) }
+}
+
+/// `text` in at most so many characters. Its middle goes, since names tend to differ at their ends.
+pub fn abridge(text: &str, most: usize) -> String {
+    let characters: Vec<_> = super::harmless(text, &[]).chars().collect();
+    if characters.len() <= most {
+        return characters.into_iter().collect();
+    }
+    characters[..most / 2].iter().chain(&['…']).chain(&characters[characters.len() - (most - 1) / 2..]).collect()
+}
+
+/// Collects panels; a series of the same kind as an earlier one joins its chart.
+#[derive(Default)]
+pub struct Figure {
+    pub panels: Vec<Panel>,
+    /// A label has one colour in all panels.
+    labels: Vec<String>,
+}
+
+impl Figure {
+    pub fn add(&mut self, kind: Kind, label: &str, columns: &Columns) {
+        let style = self.labels.iter().position(|known| known == label).unwrap_or(self.labels.len());
+        self.labels.extend((style == self.labels.len()).then(|| label.into()));
+        for mut chart in kind.charts(label, columns) {
+            chart.series[0].style = style;
+            let same = self.panels.iter_mut().find_map(|panel| match panel {
+                Panel::Chart(known) if known.can_hold(&chart) => Some(known),
+                _ => None,
+            });
+            let Some(known) = same else {
+                self.panels.push(Panel::Chart(chart));
+                continue;
+            };
+            for ((_, known), (_, new)) in known.axes.iter_mut().zip(&chart.axes) {
+                *known = known.start.min(new.start)..known.end.max(new.end);
+            }
+            known.series.extend(chart.series);
+        }
+    }
+}
+
+impl Chart {
+    /// Probabilities and scorecard points on one axis would leave nothing to see of either.
+    fn can_hold(&self, other: &Self) -> bool {
+        let (a, b) = (&self.axes[0].1, &other.axes[0].1);
+        self.title == other.title
+            && a.end.max(b.end) - a.start.min(b.start) <= 20.0 * (a.end - a.start).min(b.end - b.start)
+    }
+}
+
+pub struct Plot {
+    format: Format,
+    screen: Screen,
+    /// The columns to draw: curves of some kind, or else matrices.
+    drawn: Vec<(usize, Option<Kind>)>,
+    figure: Figure,
+    /// Of each kind.
+    counts: Vec<(Option<Kind>, usize)>,
+    nulls: usize,
+}
+
+impl Plot {
+    pub fn new(schema: &SchemaRef, format: Format, screen: Screen) -> Result<Self> {
+        let kinds = schema.fields().iter().map(|field| (Kind::of(field.data_type()), is_confusion(field.data_type())));
+        let drawn: Vec<_> = kinds
+            .enumerate()
+            .filter(|(_, (kind, matrix))| kind.is_some() || *matrix)
+            .map(|(i, (kind, _))| (i, kind))
+            .collect();
+        if drawn.is_empty() {
+            return Err(nothing_to_draw());
+        }
+        let counts = drawn.iter().map(|&(_, kind)| kind).unique().map(|kind| (kind, 0)).collect();
+        Ok(Self { format, screen, drawn, figure: Figure::default(), counts, nulls: 0 })
+    }
+
+    /// From the row's plain columns, and the column's name if it has a sibling of its kind.
+    fn label(&self, row: &RecordBatch, column: usize, kind: Option<Kind>) -> Result<String> {
+        let plain =
+            row.schema_ref().fields().iter().zip(row.columns()).filter(|(field, _)| !field.data_type().is_nested());
+        // Counts and metrics crowd out the names, so they are left out where there are any.
+        let has_names = plain.clone().any(|(field, _)| !field.data_type().is_numeric());
+        let mut parts = Vec::new();
+        for (field, values) in
+            plain.filter(|(field, _)| !(has_names && field.name().contains('(') && field.data_type().is_numeric()))
+        {
+            let value = texts(values, Some(3))?.remove(0).unwrap_or_else(|| "NULL".into()).replace("T00:00:00", "");
+            let speaks_for_itself = !field.data_type().is_numeric() && value.parse::<bool>().is_err();
+            parts.push(if speaks_for_itself { value } else { format!("{} {value}", field.name()) });
+        }
+        if self.drawn.iter().filter(|&&(_, other)| other == kind).count() > 1 {
+            let name = row.schema_ref().field(column).name();
+            parts.push(
+                name.strip_suffix(')')
+                    .and_then(|call| call.split_once(", "))
+                    .map_or(name.as_str(), |(_, score)| score)
+                    .into(),
+            );
+        }
+        Ok(parts.iter().map(|part| abridge(part, (36 / parts.len()).max(10))).join(", "))
+    }
+}
+
+impl Encoder for Plot {
+    fn encode(&mut self, piece: &RecordBatch, _: &mut Vec<u8>) -> Result<()> {
+        for (row, (column, kind)) in (0..piece.num_rows()).cartesian_product(self.drawn.clone()) {
+            let values = piece.column(column);
+            self.nulls += usize::from(values.is_null(row));
+            let Some((_, count)) = self.counts.iter_mut().find(|(other, _)| *other == kind && values.is_valid(row))
+            else {
+                continue;
+            };
+            *count += 1;
+            if *count > MAX_SERIES {
+                continue;
+            }
+            let label = self.label(&piece.slice(row, 1), column, kind)?;
+            if let Some(kind) = kind {
+                self.figure.add(kind, &label, &Columns::of(&values.as_list::<i32>().value(row))?);
+            } else if let Some(matrix) = Matrix::read(values, row)? {
+                if matrix.classes.len() > MAX_HEAT_CLASSES {
+                    return Err(DataFusionError::Execution(
+                        "a heat map has room for 60 classes; join the rare ones, or use classification_report".into(),
+                    ));
+                }
+                self.figure.panels.push(Panel::Heat { title: label, matrix });
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        let panels = &self.figure.panels;
+        if panels.is_empty() {
+            return Err(nothing_to_draw());
+        }
+        let most = self.counts.iter().map(|&(_, count)| count).max().filter(|&most| most > MAX_SERIES);
+        let note = most.map(|most| format!("{MAX_SERIES} of {most} are drawn; choose them with WHERE or ORDER BY."));
+        let nulls = (self.nulls > 0).then(|| format!("Left out for lack of rows or of a class: {}.", self.nulls));
+        let note = note.into_iter().chain(nulls).reduce(|a, b| format!("{a} {b}"));
+        match self.format {
+            Format::Svg => out.extend(svg(panels, note.as_deref())?.into_bytes()),
+            Format::Png => out.extend(svg::png(&svg(panels, note.as_deref())?)?),
+            _ => text::draw(panels, note.as_deref(), self.screen, out)?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! Panels in Braille dots, for the terminal.
+
+use std::io::Write;
+
+use anstyle::RgbColor;
+use datafusion::common::Result;
+use textplots::{ColorPlot, LabelBuilder, LabelFormat, Plot, Shape};
+
+use super::{COLOURS, Chart, Matrix, Panel, Series};
+use crate::output::{Cells, Screen, table};
+
+/// In dots, of which a character has two across and four down.
+const HEIGHT: u32 = 64;
+const MAX_WIDTH: u32 = 120;
+
+pub fn draw(panels: &[Panel], note: Option<&str>, screen: Screen, out: &mut Vec<u8>) -> Result<()> {
+    for panel in panels {
+        match panel {
+            Panel::Chart(chart) => {
+                // Lines that no colour tells apart get a chart each.
+                for series in chart.series.chunks(if screen.colours.are_on() { COLOURS.len() } else { 1 }) {
+                    draw_chart(chart, series, screen, out)?;
+                }
+            }
+            Panel::Heat { title, matrix } => draw_heat(title, matrix, screen, out)?,
+        }
+    }
+    Ok(note.iter().try_for_each(|note| writeln!(out, "{note}"))?)
+}
+
+fn draw_chart(chart: &Chart, series: &[Series], screen: Screen, out: &mut Vec<u8>) -> Result<()> {
+    let (Chart { title, axes: [(x_name, x), (y_name, y)], reference, .. }, colours) = (chart, screen.colours);
+    // Scaled to 0..1 first, since large scores that are close would be equal in 32 bits.
+    let (start, span) = (x.start, x.end - x.start);
+    let scaled = |points: &[(f64, f64)]| {
+        points.iter().map(|&(x, y)| (((x - start) / span) as f32, y as f32)).collect::<Vec<_>>()
+    };
+    let dotted = reference.array_windows().flat_map(|&[a, b]| {
+        (0..=30).map(move |i| f64::from(i) / 30.0).map(move |t| (a.0 + t * (b.0 - a.0), a.1 + t * (b.1 - a.1)))
+    });
+    let dots = scaled(&dotted.collect::<Vec<_>>());
+    let lines: Vec<_> = series
+        .iter()
+        .map(|one| (one, COLOURS[one.style % COLOURS.len()]))
+        .flat_map(|(one, colour)| [&one.companion, &one.gap, &one.line].map(|points| (scaled(points), colour)))
+        .collect();
+    let shapes: Vec<_> = lines.iter().map(|(points, colour)| (Shape::Lines(points), *colour)).collect();
+    let reference = Shape::Points(&dots);
+
+    let width = screen.width.map_or(MAX_WIDTH, |columns| (2 * columns.saturating_sub(10) as u32).clamp(48, MAX_WIDTH));
+    let mut canvas = textplots::Chart::new_with_y_range(width, HEIGHT, 0.0, 1.0, y.start as f32, y.end as f32);
+    let label = LabelFormat::Custom(Box::new(move |at| super::short(start + f64::from(at) * span)));
+    let mut canvas = canvas.x_label_format(label).lineplot(&reference);
+    for (shape, colour) in &shapes {
+        canvas = if colours.are_on() { canvas.linecolorplot(shape, (*colour).into()) } else { canvas.lineplot(shape) };
+    }
+    canvas.axis();
+    canvas.figures();
+    write!(
+        out,
+        "{}: {} against {}\n{canvas}",
+        colours.strong(title),
+        y_name.replace(" (dark)", "").replace(" (light)", ""),
+        x_name.to_lowercase()
+    )?;
+    for (one, [red, green, blue]) in
+        series.iter().map(|one| (one, COLOURS[one.style % COLOURS.len()])).filter(|(one, _)| !one.legend.is_empty())
+    {
+        writeln!(out, "{} {}", colours.paint(RgbColor(red, green, blue).on_default(), "━━"), one.legend)?;
+    }
+    Ok(writeln!(out)?)
+}
+
+fn draw_heat(title: &str, matrix: &Matrix, screen: Screen, out: &mut Vec<u8>) -> Result<()> {
+    const SHADES: [&str; 5] = ["  ", "░░", "▒▒", "▓▓", "██"];
+    let row = |(class, counts): (&String, &Vec<f64>)| {
+        let total = counts.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        let shade = |count: f64| SHADES[((count / total * 4.0).round() as usize).min(4)];
+        let cells = counts.iter().map(|&count| format!("{} {}", matrix.count_text(count), shade(count)));
+        std::iter::once(class.clone()).chain(cells).map(Some).collect()
+    };
+    let names: Vec<_> =
+        std::iter::once("actual".into()).chain(matrix.classes.iter().map(|class| format!("pred {class}"))).collect();
+    let numeric = (0..names.len()).map(|column| column > 0).collect();
+    writeln!(out, "{} {title}", screen.colours.strong("Confusion matrix"))?;
+    let columns = names.len();
+    let shown = table::draw(
+        Cells { names, numeric, rows: matrix.classes.iter().zip(&matrix.counts).map(row).collect() },
+        screen,
+        out,
+    )?;
+    if shown < columns {
+        writeln!(out, "Not all classes fit the terminal; save the plot as .png or .svg.")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,195 @@
+//! URLs: against a small web server of the tests' own, and a real S3 server if there is one.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectStoreExt;
+use object_store::aws::AmazonS3Builder;
+use serde_json::json;
+
+use crate::support::Folder;
+
+const BY_SEGMENT: &str = "SELECT segment, auc(y, p) AS a FROM preds GROUP BY 1 ORDER BY 1";
+const SIGNATURE: &str = "signature=hush-hush";
+const KEY: &str = "rocql-test-key";
+const SECRET: &str = "rocql-test-secret";
+
+/// Serves a folder. A path may start with how: `whole`, `signed` or `dropped`.
+struct Web {
+    url: String,
+    sent: Arc<AtomicUsize>,
+}
+
+impl Web {
+    fn start(folder: &Folder) -> Self {
+        let (listener, sent, root) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::default(), folder.path(""));
+        let web = Self { url: format!("http://{}", listener.local_addr().unwrap()), sent: Arc::clone(&sent) };
+        std::thread::spawn(move || listener.incoming().for_each(|client| answer(client.unwrap(), &root, &sent)));
+        web
+    }
+}
+
+fn answer(mut client: TcpStream, root: &Path, sent: &AtomicUsize) {
+    let head: Vec<_> =
+        BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let target = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let (how, name) = path.rsplit_once('/').unwrap_or_default();
+    let range = head.iter().find_map(|line| line.strip_prefix("range: bytes=")?.split_once('-'));
+    let range = range.map(|(first, last)| (first.parse::<usize>().unwrap(), last.parse::<usize>().unwrap()));
+    let file = std::fs::read(root.join(name));
+    let (status, body) = match (&file, range) {
+        _ if how == "/signed" && query != SIGNATURE => ("403 Forbidden".into(), target.as_bytes()),
+        (Err(_), _) => ("404 Not Found".into(), target.as_bytes()),
+        (Ok(file), Some((first, last))) if how != "/whole" => {
+            let last = last.min(file.len() - 1);
+            (format!("206 Partial Content\r\nContent-Range: bytes {first}-{last}/{}", file.len()), &file[first..=last])
+        }
+        (Ok(file), _) => ("200 OK".into(), &file[..]),
+    };
+    _ = write!(client, "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
+    _ = client.write_all(if how == "/dropped" { &body[..body.len().min(100_000)] } else { body });
+    sent.fetch_add(body.len(), Ordering::SeqCst);
+}
+
+fn by_segment(folder: &Folder, path: &str) -> crate::support::Run {
+    folder.run(&["-t", &format!("preds={path}"), "--format", "json", "-c", BY_SEGMENT])
+}
+
+fn served() -> (Folder, Web) {
+    let folder = Folder::new();
+    folder.save("preds.parquet", "SELECT *, md5(CAST(p AS TEXT)) AS a, sha256(CAST(p AS TEXT)) AS b FROM preds");
+    folder.save("preds.csv", "SELECT * FROM preds");
+    let web = Web::start(&folder);
+    (folder, web)
+}
+
+#[test]
+fn a_web_file_reads_like_a_local_one() {
+    let (folder, web) = served();
+    let local = by_segment(&folder, "preds.parquet").ok();
+    assert_eq!(by_segment(&folder, &format!("{}/preds.parquet", web.url)).ok(), local);
+    let size = folder.path("preds.parquet").metadata().unwrap().len() as usize;
+    assert!(web.sent.load(Ordering::SeqCst) < size / 2, "{:?} of {size} bytes for three columns", web.sent);
+
+    for path in ["preds.csv", "whole/preds.parquet", "whole/preds.csv", &format!("signed/preds.parquet?{SIGNATURE}")] {
+        assert_eq!(by_segment(&folder, &format!("{}/{path}", web.url)).ok(), local, "{path}");
+    }
+    let signed = format!("{}/signed/preds.csv?{SIGNATURE}", web.url);
+    assert_eq!(folder.run(&[&signed, "--format", "json", "-c", BY_SEGMENT]).ok(), local);
+    assert!(!folder.run(&[&signed, "-c", "\\d preds"]).ok().contains("hush"));
+}
+
+#[test]
+fn web_faults_are_clear_and_keep_secrets() {
+    let (folder, web) = served();
+    let with_password = web.url.replace("//", "//me:hush-hush@");
+    for (url, words) in [
+        (format!("{}/signed/nothing.csv?{SIGNATURE}", web.url), "no such file"),
+        (format!("{}/signed/preds.csv?{SIGNATURE}-wrong", web.url), "access was refused"),
+        (format!("{}/dropped/preds.parquet?{SIGNATURE}", web.url), "the connection failed"),
+        (format!("{}/dropped/preds.csv", web.url), "the connection failed"),
+        (format!("{}/*.csv", web.url), "name one file"),
+        (format!("{with_password}/preds.csv"), "must not hold a password"),
+    ] {
+        let run = folder.run(&["-c", &format!("SELECT auc(y, p) FROM '{url}'")]);
+        run.fails(1, &[words]);
+        assert!(!run.err.contains("hush") && run.out.is_empty(), "{run:?}");
+    }
+}
+
+#[test]
+fn missing_credentials_are_not_looked_for_elsewhere() {
+    let (mut folder, web) = served();
+    folder.set("AWS_ENDPOINT_URL", &web.url);
+    folder.set("AWS_METADATA_ENDPOINT", &web.url);
+    by_segment(&folder, "s3://bucket/preds.csv").fails(1, &["s3://bucket/preds.csv", "AWS_ACCESS_KEY_ID"]);
+    assert_eq!(web.sent.load(Ordering::SeqCst), 0);
+}
+
+/// A folder whose runs reach the S3 server, and a URL there to which these objects were put.
+fn on_s3(objects: Vec<(String, Vec<u8>)>) -> Option<(Folder, String)> {
+    let Ok(endpoint) = std::env::var("ROCQL_TEST_S3") else {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        // Not by `eprintln!`, which the test runner would hide.
+        std::io::stderr()
+            .write_all(format!("skipped {test}: it needs an S3 server; see .ci/with-s3\n").as_bytes())
+            .unwrap();
+        return None;
+    };
+    let store = AmazonS3Builder::new().with_endpoint(&endpoint).with_allow_http(true).with_bucket_name("rocql");
+    let (store, root) =
+        (&store.with_access_key_id(KEY).with_secret_access_key(SECRET).build().unwrap(), fastrand::u64(..));
+    let put = |(name, bytes): (String, Vec<u8>)| async move {
+        store.put(&object_store::path::Path::parse(format!("{root}/{name}")).unwrap(), bytes.into()).await
+    };
+    let puts = futures::stream::iter(objects).map(put).buffered(8).try_collect::<Vec<_>>();
+    tokio::runtime::Runtime::new().unwrap().block_on(puts).unwrap();
+
+    let mut folder = Folder::new();
+    folder.set("AWS_ENDPOINT_URL", &endpoint);
+    folder.set("AWS_ACCESS_KEY_ID", KEY);
+    folder.set("AWS_SECRET_ACCESS_KEY", SECRET);
+    Some((folder, format!("s3://rocql/{root}")))
+}
+
+#[test]
+fn s3_folders_and_globs_follow_the_local_rules() {
+    // The one positive is in the last object, and so on the listing's second page.
+    let shard = |i: usize| (format!("t/day={}/{i:04}.csv", i / 100), format!("y,p\n0,{i}\n").into_bytes());
+    let mut objects: Vec<_> = (0..1100).map(shard).collect();
+    let others = [
+        ("t/day=9/z.csv", "p;y\n274,5;1\n"),
+        ("t/_SUCCESS", ""),
+        ("t/_temporary/0/a.csv", "y,p\n1,0\n"),
+        ("t/day=1/.a.csv.crc", "?"),
+        ("t2/a.csv", "y,p\n1,0\n"),
+        ("t2/notes.pdf", "?"),
+        ("delta/a.csv", "y,p\n1,0\n"),
+        ("delta/_delta_log/0.json", "{}"),
+    ];
+    objects.extend(others.map(|(name, text)| (name.into(), text.into())));
+    let Some((folder, root)) = on_s3(objects) else { return };
+
+    let all = folder.json(&format!("SELECT count(*) AS n, sum(day) AS days, auc(y, p) AS a FROM '{root}/t'"));
+    assert_eq!(all, json!([{"n": 1101, "days": 5509, "a": 0.25}]));
+    for (glob, rows) in [("t/day=1/", 100), ("t/day=1*", 200), ("t/**/000?.csv", 10), ("t2/*.csv", 1), ("t2/a.csv", 1)]
+    {
+        assert_eq!(folder.json(&format!("SELECT count(*) AS n FROM '{root}/{glob}'")), json!([{"n": rows}]), "{glob}");
+    }
+    for (path, words) in
+        [("t2", "notes.pdf: this is not a data file"), ("delta", "_delta_log"), ("t3.csv", "check the path")]
+    {
+        folder.run(&[&format!("{root}/{path}"), "-c", "SELECT 1"]).fails(1, &[words]);
+    }
+}
+
+#[test]
+fn s3_is_written_and_read_here_and_by_workers() {
+    let Some((mut folder, root)) = on_s3(Vec::new()) else { return };
+    for (part, extension) in ["parquet", "parquet", "csv", "csv"].iter().enumerate() {
+        let sql = format!("SELECT segment, y, p FROM preds WHERE user_id % 4 = {part}");
+        folder.run(&["--demo", "-c", &sql, "-o", &format!("{root}/preds/a b%{part}.{extension}")]).ok();
+    }
+    let local = folder.run(&["--demo", "--format", "json", "-c", BY_SEGMENT]).ok();
+    assert_eq!(by_segment(&folder, &format!("{root}/preds")).ok(), local);
+    let read = format!("{root}/preds/a b%0.parquet");
+    folder.run(&["-c", &format!("FROM '{read}'"), "-o", &read]).fails(1, &["will not write over"]);
+
+    folder.set("AWS_SECRET_ACCESS_KEY", "hush-hush-wrong");
+    let refused = by_segment(&folder, &format!("{root}/preds"));
+    refused.fails(1, &["access was refused"]);
+    assert!(!refused.err.contains("hush") && !refused.err.contains(KEY));
+    folder.set("AWS_SECRET_ACCESS_KEY", SECRET);
+
+    #[cfg(unix)]
+    {
+        let cluster = crate::cluster::Cluster::in_folder(folder, &[]);
+        assert_eq!(cluster.run(&BY_SEGMENT.replace("preds", &format!("'{root}/preds'"))).ok(), local);
+        cluster.shares(rocql::demo_table().num_rows());
+    }
+}
