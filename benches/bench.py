@@ -14,10 +14,18 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
+from cluster import cluster
 from data import Data
+from frames import python
+from harness import Bench, Row
 from race import FLOAT32_TOLERANCE, TOLERANCE
-from suites import SUITES, Bench, Row
+from suites import files, functions, main, memory, output, shapes, sort, window
+from sweep import sweep
 
+SUITES = {
+    suite.__name__: suite
+    for suite in (main, shapes, functions, memory, files, output, window, sort, python, cluster, sweep)
+}
 PACKAGES = ["chdb-core", "duckdb", "polars", "polars-ds", "rapidstats", "scors", "scikit-learn", "numpy"]
 
 
@@ -76,7 +84,7 @@ def print_table(rows: Iterable[Row]) -> int:
     return count
 
 
-def main() -> str | None:
+def run() -> str | None:
     args = arguments()
     bench = Bench(args.binary, Data(args.rows, args.seed), args.only, args.no_peers, args.all_peers)
     print_header(bench)
@@ -90,4 +98,4 @@ def main() -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

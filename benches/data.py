@@ -142,6 +142,23 @@ def _gzip(data: Data, path: Path) -> None:
         shutil.copyfileobj(plain, packed)
 
 
+def _foreign(rows: Callable[[Data], int]) -> Recipe:
+    """Unlike the other files in every way: the writer, sparse ids, skewed text groups and float labels."""
+
+    def write(data: Data, path: Path) -> None:
+        columns = ["segment", "user_id", "y", "p", "p_new", "pred", "w"]
+        frame = pl.from_arrow(data.table(rows(data), columns, stream=SCALE + 2))
+        campaigns = pl.Series(zipf(data.rng(SCALE + 3), 5000, len(frame)))
+        frame.with_columns(
+            campaign="https://example.com/campaigns/" + campaigns.cast(pl.String),
+            user_id=pl.col("user_id") * 2_654_435_761,
+            y=pl.col("y").cast(pl.Float64),
+            pred=pl.col("pred").cast(pl.Int64),
+        ).write_parquet(path)
+
+    return write
+
+
 def _large(data: Data, folder: Path) -> None:
     # Each part has its own stream: in copies of one file every score would tie.
     folder.mkdir()
@@ -174,6 +191,11 @@ RECIPES: dict[str, Recipe] = {
     "preds.csv.gz": _gzip,
     "semicolon.csv": lambda data, path: _text(data).write_csv(path, separator=";"),
     "preds.jsonl": lambda data, path: _text(data).write_ndjson(path),
+    "preds.arrow": lambda data, path: _text(data).write_ipc(path),
+    "quarter.parquet": lambda data, path: _text(data).write_parquet(path, compression="snappy"),
+    "foreign-small.parquet": _foreign(lambda _: 1000),
+    "foreign-tenth.parquet": _foreign(lambda data: data.rows // SCALE),
+    "foreign.parquet": _foreign(lambda data: data.rows),
     "large": _large,
     "shards": _shards,
 }

@@ -39,6 +39,8 @@ METRICS = {
     **CLASS_METRICS,
     **SCORE_METRICS,
     "auc_compare": "auc_compare({})['z']",
+    "roc_curve": "roc_curve({})[2]['tpr']",
+    "pr_curve": "pr_curve({})[1]['recall']",
     "auc+ks": "auc({0}) + ks({0})",
     "five": "auc({0}) + ks({0}) + gini({0}) + average_precision({0}) + gains_table({0}, 10)[1]['lift']",
 }
@@ -69,16 +71,20 @@ class Job:
     def few_scores(self) -> bool:
         return "points" in self.columns or self.file == "rounded.parquet"
 
-    def sql(self, path: Path) -> str:
-        return self._mean(METRICS[self.metric].format(", ".join(self.columns)), path)
+    def sql(self, path: Path | str) -> str:
+        """On a file, or on the table of that name."""
+        call = METRICS[self.metric].format(", ".join(column for column in self.columns if column != "w"))
+        # The weight follows any constants.
+        return self._mean(call.replace(")", ", w)") if self.weighted else call, path)
 
-    def scan_sql(self, path: Path) -> str:
+    def scan_sql(self, path: Path | str) -> str:
         """The same columns and groups with no rocql function, which leaves DataFusion's own plan."""
         terms = (f"octet_length({c})" if c in TEXT_CLASSES else c for c in self.columns)
         return self._mean(" + ".join(f"sum({term})" for term in terms), path)
 
-    def _mean(self, value: str, path: Path) -> str:
-        return f"SELECT avg(m) AS m FROM (SELECT {value} AS m FROM {quoted(path)} {self.group_by})"
+    def _mean(self, value: str, path: Path | str) -> str:
+        source = quoted(path) if isinstance(path, Path) else path
+        return f"SELECT avg(m) AS m FROM (SELECT {value} AS m FROM {source} {self.group_by})"
 
 
 def quoted(path: Path) -> str:
@@ -115,6 +121,7 @@ FILES = [
     Job("auc, gzip CSV", file="preds.csv.gz"),
     Job("auc, semicolon CSV", file="semicolon.csv"),
     Job("auc, JSON Lines", file="preds.jsonl"),
+    Job("auc, Arrow IPC", file="preds.arrow"),
 ]
 
 _FUNCTIONS = [

@@ -25,18 +25,21 @@ class Run:
     rows: list[dict[str, Any]]
 
 
-def run_rocql(binary: Path, sql: str, *options: str, repeats: int = 5) -> Run:
-    """The median time and the highest peak."""
-    command = [*SPAWN, str(binary), *options, "--format", "json", "-c", sql]
+def run_command(command: list[str], repeats: int) -> Run:
+    """The median time and the highest peak of a command that prints JSON or nothing."""
     runs = []
     for _ in range(repeats):
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = subprocess.run([*SPAWN, *command], stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if done.returncode:
-            raise RocqlError(f"rocql exited with {done.returncode}: {done.stderr.strip()}\n  {sql}")
+            raise RocqlError(f"rocql exited with {done.returncode}: {done.stderr.strip()}\n  {command}")
         output, usage = done.stdout.rstrip().rsplit("\n", 1)
         seconds, peak_mib = map(float, usage.split())
-        runs.append(Run(seconds, peak_mib, json.loads(output)))
+        runs.append(Run(seconds, peak_mib, json.loads(output or "[]")))
     return Run(statistics.median(r.seconds for r in runs), max(r.peak_mib for r in runs), runs[0].rows)
+
+
+def run_rocql(binary: Path, sql: str, *options: str, repeats: int = 5) -> Run:
+    return run_command([str(binary), *options, "--format", "json", "-c", sql], repeats)
 
 
 def timed(call: Callable[[], T], repeat_under: float = float("inf")) -> tuple[float, T]:

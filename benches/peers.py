@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import chdb
 import duckdb
@@ -19,6 +19,7 @@ from sklearn.calibration import calibration_curve
 
 from jobs import AVERAGED, CLASS_METRICS, TEXT_CLASSES, Job, quoted
 
+Source: TypeAlias = Path | pl.DataFrame
 Peer = Callable[[Job, Path], float | None]
 Metrics = dict[str, Callable[..., Any]]
 
@@ -66,7 +67,8 @@ def _portable_sql(job: Job, source: str) -> str | None:
 
 def _duckdb(job: Job, path: Path) -> float | None:
     sql = _portable_sql(job, quoted(path))
-    return float(duckdb.sql(sql).fetchall()[0][0]) if sql else None
+    # It reads Arrow files only with an extension that it would download.
+    return float(duckdb.sql(sql).fetchall()[0][0]) if sql and path.suffix != ".arrow" else None
 
 
 def _separator(path: Path) -> str:
@@ -105,20 +107,24 @@ def _clickhouse(job: Job, path: Path) -> float | None:
         raise
 
 
-def _scan(path: Path) -> pl.LazyFrame:
+def _scan(path: Source) -> pl.LazyFrame:
+    if not isinstance(path, Path):
+        return path.lazy()
+    if path.suffix == ".arrow":
+        return pl.scan_ipc(path)
     if path.suffix == ".parquet":
         return pl.scan_parquet(path)
     return pl.scan_ndjson(path) if path.suffix == ".jsonl" else pl.scan_csv(path, separator=_separator(path))
 
 
-def _aggregate(job: Job, path: Path, value: pl.Expr | None) -> float | None:
+def _aggregate(job: Job, path: Source, value: pl.Expr | None) -> float | None:
     if value is None or job.weighted:
         return None
     frame = _scan(path).group_by(job.by).agg(m=value) if job.by else _scan(path).select(m=value)
     return float(frame.select(pl.col("m").fill_nan(None).mean()).collect().item())
 
 
-def _polars(job: Job, path: Path) -> float | None:
+def _polars(job: Job, path: Source) -> float | None:
     y, p = map(pl.col, job.columns[:2])
     n1 = y.sum().cast(pl.Float64)
     values = {
@@ -128,7 +134,7 @@ def _polars(job: Job, path: Path) -> float | None:
     return _aggregate(job, path, values.get(job.metric))
 
 
-def _polars_ds(job: Job, path: Path) -> float | None:
+def _polars_ds(job: Job, path: Source) -> float | None:
     y, p = job.columns[:2]
     both_classes = pl.col(y).min() < pl.col(y).max()
     auc = pl.when(both_classes).then(pds.query_roc_auc(y, p))
@@ -137,7 +143,7 @@ def _polars_ds(job: Job, path: Path) -> float | None:
     return _aggregate(job, path, values.get(job.metric))
 
 
-def _per_group(metrics: Metrics, job: Job, path: Path) -> float | None:
+def _per_group(metrics: Metrics, job: Job, path: Source) -> float | None:
     """Polars reads and splits the file, and a library is called on each group."""
     metric = metrics.get(job.metric)
     if metric is None or job.by == "user_id":  # a million calls from Python take minutes
@@ -177,7 +183,7 @@ RAPIDSTATS: Metrics = {
 }
 
 
-def _rapidstats(job: Job, path: Path) -> float | None:
+def _rapidstats(job: Job, path: Source) -> float | None:
     return None if job.columns == TEXT_CLASSES else _per_group(RAPIDSTATS, job, path)
 
 
@@ -215,16 +221,19 @@ SKLEARN: Metrics = {
     },
 }
 
-# The usual winners come first, so that the slow ones are seen to be slow after one run.
-PEERS: dict[str, Peer] = {
-    "ClickHouse": _clickhouse,
-    "ClickHouse SQL": _clickhouse_sql,
-    "DuckDB": _duckdb,
+FRAME_PEERS: dict[str, Callable[[Job, Source], float | None]] = {
     "rapidstats": _rapidstats,
     "scors": partial(_per_group, SCORS),
     "polars-ds": _polars_ds,
     "Polars": _polars,
     "scikit-learn": partial(_per_group, SKLEARN),
+}
+# The usual winners come first, so that the slow ones are seen to be slow after one run.
+PEERS: dict[str, Peer] = {
+    "ClickHouse": _clickhouse,
+    "ClickHouse SQL": _clickhouse_sql,
+    "DuckDB": _duckdb,
+    **FRAME_PEERS,
 }
 
 

@@ -1,89 +1,30 @@
-"""The suites. Each yields the rows of one table as they finish."""
+"""The suites that time the shell on one machine. Each yields the rows of one table as they finish."""
 
 import subprocess
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 from statistics import median
 
+import duckdb
 import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
 import jobs
-from data import SCALE, SHARD_ROWS, SHARDS, Data
+from data import SCALE, SHARD_ROWS, SHARDS
+from harness import BLANK, Bench, Row, seconds_cell, target_cell, usage_cells, versus_cells
 from jobs import Job, quoted
-from measure import RocqlError, Run, run_rocql, timed
-from race import Race, agree, warm_up
-
-Row = dict[str, str]
-BLANK = "-"
-
-
-@dataclass
-class Bench:
-    binary: Path
-    data: Data
-    only: str
-    no_peers: bool
-    all_peers: bool
-    problems: list[str] = field(default_factory=list)
-    _references: dict[str, float] = field(default_factory=dict)
-
-    def rows(self, makers: Iterable[tuple[str, Callable[[], Row]]]) -> Iterator[Row]:
-        for name, make in makers:
-            if self.only.lower() in name.lower():
-                try:
-                    yield {"job": name, **make()}
-                except RocqlError as error:
-                    self.fail(name, str(error))
-
-    def fail(self, name: str, problem: str) -> None:
-        self.problems.append(name)
-        print(f"error: {name}: {problem}", file=sys.stderr)
-
-    def reference(self, sql: str) -> float:
-        """The time of a query that many rows are compared with."""
-        if sql not in self._references:
-            self._references[sql] = run_rocql(self.binary, sql).seconds
-        return self._references[sql]
-
-    def race(self, job: Job, run: Run, always: Iterable[str] = ()) -> dict[str, float]:
-        race = Race(job, self.data[job.file], run.rows[0]["m"])
-        if not self.no_peers:
-            warm_up(self.data["small.parquet"])
-            race.run(self.all_peers, always)
-        for problem in race.problems:
-            self.fail(job.name, problem)
-        return race.seconds
-
-
-def _seconds(seconds: float | None) -> str:
-    return BLANK if seconds is None else f"{seconds:.3f}"
-
-
-def _target(text: str, met: bool) -> str:
-    return text if met else f"{text} (missed)"
-
-
-def _usage(run: Run) -> Row:
-    return {"rocql s": _seconds(run.seconds), "peak MiB": f"{run.peak_mib:.0f}"}
-
-
-def _versus(run: Run, peers: dict[str, float]) -> Row:
-    if not peers:
-        return dict.fromkeys(["fastest peer", "peer s", "ratio"], BLANK)
-    seconds, name = min((seconds, name) for name, seconds in peers.items())
-    return {"fastest peer": name, "peer s": _seconds(seconds), "ratio": f"{seconds / run.seconds:.1f}x"}
+from measure import Run, run_command, run_rocql, timed
+from race import agree
 
 
 def _measure(bench: Bench, job: Job) -> tuple[Run, Row]:
     path = bench.data[job.file]
     run = run_rocql(bench.binary, job.sql(path))
-    return run, {**_usage(run), "bare scan s": _seconds(bench.reference(job.scan_sql(path)))}
+    return run, {**usage_cells(run), "bare scan s": seconds_cell(bench.reference(job.scan_sql(path)))}
 
 
 def _against_peers(bench: Bench, job: Job, beside: str | None = None) -> Row:
@@ -91,12 +32,14 @@ def _against_peers(bench: Bench, job: Job, beside: str | None = None) -> Row:
     peers = bench.race(job, run)
     target = BLANK
     if job.speedup:
-        target = _target(f"{job.speedup:g}x", not peers or min(peers.values()) >= job.speedup * run.seconds)
+        target = target_cell(
+            f"{job.speedup:g}x", not peers or min(peers.values()) >= job.speedup * run.seconds
+        )
     elif job.seconds:
-        target = _target(f"{job.seconds:g} s", run.seconds <= job.seconds)
+        target = target_cell(f"{job.seconds:g} s", run.seconds <= job.seconds)
     if beside:
-        row[f"{beside} s"] = _seconds(peers.get(beside))
-    return {**row, **_versus(run, peers), "target": target}
+        row[f"{beside} s"] = seconds_cell(peers.get(beside))
+    return {**row, **versus_cells(run.seconds, peers), "target": target}
 
 
 def main(bench: Bench) -> Iterator[Row]:
@@ -120,9 +63,9 @@ def functions(bench: Bench) -> Iterator[Row]:
         return {
             **row,
             "time / auc": f"{cost:.2f}x",
-            "target": _target(f"{job.cost:g}x", cost <= job.cost) if job.cost else BLANK,
-            "scikit-learn s": _seconds(peers.get("scikit-learn")),
-            **_versus(run, peers),
+            "target": target_cell(f"{job.cost:g}x", cost <= job.cost) if job.cost else BLANK,
+            "scikit-learn s": seconds_cell(peers.get("scikit-learn")),
+            **versus_cells(run.seconds, peers),
         }
 
     return bench.rows((job.name, partial(against_auc, job)) for job in jobs.FUNCTIONS)
@@ -138,7 +81,12 @@ def files(bench: Bench) -> Iterator[Row]:
         if run.rows != [{"n": SHARDS * SHARD_ROWS}]:
             bench.fail(folder, f"rocql says {run.rows}, not {SHARDS * SHARD_ROWS}")
         blanks = dict.fromkeys(["bare scan s", "DuckDB s"], BLANK)
-        return {**_usage(run), **blanks, **_versus(run, {}), "target": _target("1 s", run.seconds <= 1)}
+        return {
+            **usage_cells(run),
+            **blanks,
+            **versus_cells(run.seconds, {}),
+            "target": target_cell("1 s", run.seconds <= 1),
+        }
 
     texts = [(job.name, partial(_against_peers, bench, job, beside="DuckDB")) for job in jobs.FILES]
     return bench.rows([*texts, (folder, open_folder)])
@@ -171,13 +119,13 @@ def memory(bench: Bench) -> Iterator[Row]:
         growth, slowdown = free.seconds / tenth.seconds, limited.seconds / free.seconds
         lean = by == "user_id" or free.peak_mib <= 16 * rows / 2**20 + 150
         return {
-            "1x rows s": _seconds(tenth.seconds),
-            "10x rows s": _seconds(free.seconds),
-            "growth (target 12x)": _target(f"{growth:.1f}x", growth <= 12),
-            "peak MiB (target in few groups 16 B a row + 150)": _target(f"{free.peak_mib:.0f}", lean),
-            "limited s": _seconds(limited.seconds),
-            "slowdown (target 3x)": _target(f"{slowdown:.1f}x", slowdown <= 3),
-            "limited peak MiB (target 512)": _target(f"{limited.peak_mib:.0f}", limited.peak_mib <= 512),
+            "1x rows s": seconds_cell(tenth.seconds),
+            "10x rows s": seconds_cell(free.seconds),
+            "growth (target 12x)": target_cell(f"{growth:.1f}x", growth <= 12),
+            "peak MiB (target in few groups 16 B a row + 150)": target_cell(f"{free.peak_mib:.0f}", lean),
+            "limited s": seconds_cell(limited.seconds),
+            "slowdown (target 3x)": target_cell(f"{slowdown:.1f}x", slowdown <= 3),
+            "limited peak MiB (target 512)": target_cell(f"{limited.peak_mib:.0f}", limited.peak_mib <= 512),
         }
 
     groupings = {"no groups": None, "20 segments": "segment", "1M groups": "user_id"}
@@ -198,9 +146,39 @@ def window(bench: Bench) -> Iterator[Row]:
         theirs = roc_auc_score(week["y"], week["p"])
         if not agree(ours, theirs):
             bench.fail(name, f"on {day} rocql says {ours}, scikit-learn says {theirs}")
-        return _usage(run)
+        return usage_cells(run)
 
     return bench.rows([(name, rolling)])
+
+
+def output(bench: Bench) -> Iterator[Row]:
+    """Saving five columns of a quarter of the rows, and the report and the ROC plot of them all."""
+    path = bench.data["preds.parquet"]
+    rows = bench.data["quarter.parquet"]
+    sinks = {"csv": "sink_csv", "jsonl": "sink_ndjson", "parquet": "sink_parquet"}
+
+    def saved(extension: str, arguments: list[str], peers: Callable[[Path], dict[str, float]]) -> Row:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, f"result.{extension}")
+            run = run_command([str(bench.binary), *arguments, "-o", str(file)], repeats=3)
+            size = f"{file.stat().st_size / 2**20:.1f}"
+            return {**usage_cells(run), "file MiB": size, **versus_cells(run.seconds, peers(file))}
+
+    def copies(file: Path) -> dict[str, float]:
+        if bench.no_peers or (sink := sinks.get(file.suffix[1:])) is None:
+            return {}
+        return {
+            "DuckDB": timed(lambda: duckdb.execute(f"COPY (FROM {quoted(rows)}) TO {quoted(file)}"))[0],
+            "Polars": timed(lambda: getattr(pl.scan_parquet(rows), sink)(file))[0],
+        }
+
+    report = ["report", str(path), "--label", "y", "--score", "p", "--score", "p_new", "--by", "segment"]
+    commands = {
+        **{kind: ["-c", f"FROM {quoted(rows)}"] for kind in (*sinks, "tsv", "json", "md")},
+        "svg": ["-c", f"SELECT roc_curve(y, p) FROM {quoted(path)}"],
+        "html": report,
+    }
+    return bench.rows((f".{kind}", partial(saved, kind, line, copies)) for kind, line in commands.items())
 
 
 def sort(bench: Bench) -> Iterator[Row]:
@@ -218,7 +196,4 @@ def sort(bench: Bench) -> Iterator[Row]:
         keys = np.frombuffer(bench.data.rng().bytes(20_000_000 * bits // 8), dtype=f"uint{bits}")
         # In place and once a copy: the copy is not sorting, and a second call would find it sorted.
         seconds = median(timed(keys.copy().sort, repeat_under=0)[0] for _ in range(3))
-        yield dict(zip(columns, ("NumPy", str(bits), _seconds(seconds)), strict=True))
-
-
-SUITES = {suite.__name__: suite for suite in (main, shapes, functions, memory, files, window, sort)}
+        yield dict(zip(columns, ("NumPy", str(bits), seconds_cell(seconds)), strict=True))

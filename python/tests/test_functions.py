@@ -81,7 +81,9 @@ def test_class_functions(sample, w):
         expected = sk.precision_recall_fscore_support(
             label, pred, average=average, sample_weight=w, zero_division=0
         )
-        found = [getattr(rocql, f"{name}_{average}")(label, pred, w) for name in ["precision", "recall", "f1"]]
+        found = [
+            getattr(rocql, f"{name}_{average}")(label, pred, w) for name in ["precision", "recall", "f1"]
+        ]
         assert found == close(list(expected[:3]))
     confusion = rocql.confusion(label, pred, w)
     assert confusion["classes"] == ["a", "b", "c"]
@@ -145,7 +147,9 @@ def test_a_scorer(frame):
     scores = partial(cross_val_score, LogisticRegression(), frame[["p", "w"]], frame.y)
     assert scores(scoring=ours) == close(scores(scoring="roc_auc"))
     fitted = (LogisticRegression().fit(frame[["p"]], frame.y), frame[["p"]], frame.y)
-    assert ours(*fitted, sample_weight=frame.w) == close(sk.get_scorer("roc_auc")(*fitted, sample_weight=frame.w))
+    assert ours(*fitted, sample_weight=frame.w) == close(
+        sk.get_scorer("roc_auc")(*fitted, sample_weight=frame.w)
+    )
 
 
 def test_the_generated_module_is_up_to_date():

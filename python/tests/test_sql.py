@@ -86,7 +86,12 @@ def test_a_stream_that_fails_gives_no_answer(frame):
 
 
 def test_a_result_in_every_form():
-    rows = {"Segment": ["<b>", "<b>"], "y": [0, 1], "p": [0.25, 0.5], "day": pd.to_datetime(["2026-01-02"] * 2)}
+    rows = {
+        "Segment": ["<b>", "<b>"],
+        "y": [0, 1],
+        "p": [0.25, 0.5],
+        "day": pd.to_datetime(["2026-01-02"] * 2),
+    }
     result = rocql.sql('SELECT "Segment", auc(y, p) FROM t GROUP BY 1', t=pd.DataFrame(rows))
     plain = [{"Segment": "<b>", "auc(y, p)": 1.0}]
     assert result.to_list() == result.to_arrow().to_pylist() == result.to_polars().to_dicts() == plain

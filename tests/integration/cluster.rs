@@ -4,10 +4,10 @@ use std::fs::File;
 use std::process::{Child, Command, Stdio};
 
 use itertools::Itertools;
-use rocql::FUNCTIONS;
+use rocql::{ClusterAccess, FUNCTIONS, Session};
 use serde_json::Value;
 
-use crate::support::{Folder, Run, are_alike, eventually};
+use crate::support::{Folder, Run, are_alike, eventually, reals};
 
 const TOKEN: &str = "a secret for tests";
 /// Would take hours.
@@ -121,6 +121,20 @@ fn every_function_agrees_and_each_worker_does_a_share() {
 
     let exact = "SELECT segment, auc(y, p), ks(y, p), mcc(grade, grade_pred) FROM 'parts' GROUP BY 1 ORDER BY 1";
     assert_eq!(cluster.run(exact).ok(), cluster.folder.run(&["--format", "json", "-c", exact]).ok());
+}
+
+#[test]
+fn a_library_session_uses_workers() {
+    let cluster = Cluster::start("parquet", &[]);
+    let urls = cluster.workers.iter().map(|worker| &worker.url);
+    let session = Session::builder().workers(urls, ClusterAccess::new(TOKEN).unwrap()).build().unwrap();
+    let rows = tokio::runtime::Runtime::new().unwrap().block_on(async {
+        session.register_path("t", cluster.folder.path("parts")).await?;
+        session.sql("SELECT auc(y, p) FROM t").await?.collect().await
+    });
+    let local = cluster.folder.json("SELECT auc(y, p) AS a FROM 'parts'");
+    assert_eq!(reals(rows.unwrap()[0].column(0)), [local[0]["a"].as_f64()]);
+    cluster.shares(rocql::demo_table().num_rows());
 }
 
 #[test]

@@ -14,7 +14,7 @@ use rocql::datafusion::parquet::file::properties::WriterProperties;
 use rocql::{ReadOptions, Session};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, batch, block_on, seeded};
+use crate::support::{Folder, batch, block_on, repository, seeded};
 
 type Files<'a> = &'a [(&'a str, Vec<u8>)];
 
@@ -317,6 +317,30 @@ fn damage_is_an_error_that_names_the_file() {
     ] {
         assert_refused(read(&[(name, content)], SELECT), &[name, word]);
     }
+}
+
+#[test]
+fn a_page_that_fails_its_checksum_is_damage() {
+    // Written by pyarrow with `write_page_checksum`: the column p, holding 0.25 and 0.5.
+    let mut file = std::fs::read(repository("tests/data/checksums.parquet")).unwrap();
+    let sql = "SELECT sum(p) AS s FROM '@t.parquet'";
+    assert_eq!(read(&[("t.parquet", file.clone())], sql), Ok(json!([{"s": 0.75}])));
+    let value = file.windows(8).position(|bytes| bytes == 0.25_f64.to_le_bytes()).unwrap();
+    file[value + 6] ^= 1;
+    assert_refused(read(&[("t.parquet", file)], sql), &["t.parquet", "damaged"]);
+}
+
+#[test]
+fn a_file_that_changes_in_mid_query_is_an_error() {
+    let folder = Folder::with(&[("t.csv", &format!("y,p\n{}", "0,1\n".repeat(100_000)))]);
+    let session = Session::builder().threads(1).build().unwrap();
+    let rest = block_on(async {
+        session.register_path("t", folder.path("t.csv")).await?;
+        let rows = session.run("SELECT * FROM t").await?;
+        folder.write("t.csv", format!("y,p\n{}", "1,0\n".repeat(100_001)));
+        rocql::datafusion::physical_plan::common::collect(rows.batches).await
+    });
+    assert!(rocql::message(&rest.unwrap_err()).contains("t.csv: the file changed while it was read"));
 }
 
 #[test]

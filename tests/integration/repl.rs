@@ -78,6 +78,18 @@ fn statements_span_lines_and_errors_end_nothing() {
 }
 
 #[test]
+fn the_history_keeps_no_secret() {
+    let folder = Folder::new();
+    let mut terminal = Terminal::start(&folder, &[("AWS_SECRET_ACCESS_KEY", "hush-hush-hush")]);
+    for text in ["hush-hush-hush", "https://host/a.csv?signature=hush", "s3://me:hush@bucket/a.csv", "harmless"] {
+        terminal.types(&format!("SELECT length('{text}');\r"));
+    }
+    terminal.quit();
+    let history = folder.read("data/rocql/history");
+    assert!(history.contains("harmless") && !history.contains("hush"), "{history}");
+}
+
+#[test]
 fn tab_completes_functions_columns_tables_commands_and_paths() {
     let folder = Folder::with(&[("other_scores.csv", "n\n4711\n")]);
     let mut terminal = Terminal::start(&folder, &[]);
