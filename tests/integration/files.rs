@@ -332,12 +332,13 @@ fn a_page_that_fails_its_checksum_is_damage() {
 
 #[test]
 fn a_file_that_changes_in_mid_query_is_an_error() {
-    let folder = Folder::with(&[("t.csv", &format!("y,p\n{}", "0,1\n".repeat(100_000)))]);
+    let folder = Folder::with(&[("t.csv", CLEAN)]);
     let session = Session::builder().threads(1).build().unwrap();
     let rest = block_on(async {
         session.register_path("t", folder.path("t.csv")).await?;
-        let rows = session.run("SELECT * FROM t").await?;
-        folder.write("t.csv", format!("y,p\n{}", "1,0\n".repeat(100_001)));
+        // So many rows that the query must wait for its reader.
+        let rows = session.run("SELECT * FROM t, range(100000)").await?;
+        folder.write("t.csv", &CLEAN[..CLEAN.len() - 1]);
         rocql::datafusion::physical_plan::common::collect(rows.batches).await
     });
     assert!(rocql::message(&rest.unwrap_err()).contains("t.csv: the file changed while it was read"));
