@@ -65,8 +65,14 @@ class Session:
         if isinstance(table, str | os.PathLike):
             self._engine.register_path(name, os.fspath(table))
         elif hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
-            # What cannot tell its length may have been read before.
-            self._engine.register_arrow(name, table, not isinstance(table, Sized))
+            try:
+                # What cannot tell its length may have been read before.
+                self._engine.register_arrow(name, table, not isinstance(table, Sized))
+            except _rocql.Error:
+                raise
+            except (ValueError, TypeError) as error:
+                advice = "leave out or convert that column"
+                raise _rocql.Error(f"{name} has a column that Arrow cannot hold ({error}); {advice}") from error
         else:
             advice = "call its collect()" if hasattr(table, "collect") else "pass a frame or a path"
             raise TypeError(f"{name} is a {type(table).__name__}, which is no table; {advice}")

@@ -117,6 +117,8 @@ def test_errors_have_the_shells_words(frame):
         rocql.sql("SELECT segmnt FROM preds", preds=frame)
     with pytest.raises(TypeError, match="collect"):
         rocql.sql(BY_SEGMENT, preds=pl.from_pandas(frame).lazy())
+    with pytest.raises(rocql.Error, match=r"column odd .* leave out"):
+        rocql.sql(BY_SEGMENT, preds=frame.assign(odd=object()))
     with pytest.raises(rocql.Error, match="512M"):
         rocql.Session(memory_limit="lots")
 

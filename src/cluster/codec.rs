@@ -12,7 +12,7 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use serde::{Deserialize, Serialize};
 
 use super::cannot_read;
-use crate::plan::{Aggregation, MetricsExec, Stage};
+use crate::plan::{Aggregation, MetricsExec, Stage, UnsliceExec};
 use crate::source::{StreamExec, StreamScan};
 
 #[derive(Debug)]
@@ -24,6 +24,7 @@ enum Operator {
     Metrics(Stage),
     /// With an empty plan of its schema.
     Stream(StreamScan),
+    Unslice,
 }
 
 fn unknown() -> DataFusionError {
@@ -40,6 +41,8 @@ impl PhysicalExtensionCodec for Codec {
         let (operator, stock): (_, Arc<dyn ExecutionPlan>) =
             if let Some(MetricsExec { aggregation, .. }) = node.downcast_ref() {
                 (Operator::Metrics(aggregation.stage), Arc::clone(&aggregation.of_nothing) as _)
+            } else if node.is::<UnsliceExec>() {
+                (Operator::Unslice, Arc::new(EmptyExec::new(node.schema())))
             } else {
                 let scan = StreamScan::of(node.downcast_ref::<StreamExec>().ok_or_else(unknown)?)?;
                 (Operator::Stream(scan), Arc::new(EmptyExec::new(node.schema())))
@@ -66,6 +69,7 @@ impl PhysicalExtensionCodec for Codec {
                 let stores = context.session_config().get_extension().ok_or_else(unknown)?;
                 Ok(Arc::new(scan.into_exec(&stock.schema(), &stores).map_err(|error| cannot_read(&error.message()))?))
             }
+            (Operator::Unslice, [input]) => Ok(Arc::new(UnsliceExec(Arc::clone(input)))),
             _ => Err(unknown()),
         }
     }

@@ -15,6 +15,7 @@ mod phases;
 mod resources;
 mod rule;
 mod table;
+mod unslice;
 
 pub use dictionary::DictionaryColumns;
 pub use rule::add_rules;
@@ -22,4 +23,5 @@ pub use rule::add_rules;
 pub use {
     aggregation::{Aggregation, Stage},
     exec::MetricsExec,
+    unslice::UnsliceExec,
 };

@@ -9,12 +9,13 @@ use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::aggregation::{Aggregation, Stage};
 use super::dictionary::keep_dictionaries;
 use super::early_checks::EarlyChecks;
 use super::exec::MetricsExec;
+use super::unslice::UnsliceExec;
 use crate::functions::function_of;
 
 pub fn add_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -22,7 +23,7 @@ pub fn add_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // Before filters move into the scans, and before partitions are settled.
     let place = rules.iter().position(|rule| rule.name() == FilterPushdown::new().name()).unwrap_or(0);
     rules.insert(place, Arc::new(UseMetricsExec));
-    rules.push(Arc::new(Interrupt));
+    rules.push(Arc::new(Safeguards));
     builder.with_analyzer_rule(Arc::new(EarlyChecks))
 }
 
@@ -49,24 +50,33 @@ impl PhysicalOptimizerRule for UseMetricsExec {
     }
 }
 
-/// Makes what multiplies rows stop when its query is dropped; DataFusion checks for that only as it reads.
+/// Wraps those of DataFusion's operators that would outlast their query or overstate their memory.
 #[derive(Debug)]
-struct Interrupt;
+struct Safeguards;
 
-impl PhysicalOptimizerRule for Interrupt {
+impl PhysicalOptimizerRule for Safeguards {
     fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let wrap = |plan: Arc<dyn ExecutionPlan>| {
+        let unslice = |plan: Arc<dyn ExecutionPlan>| {
+            if !UnsliceExec::is_needed_under(&*plan) {
+                return Ok(Transformed::no(plan));
+            }
+            let mut inputs: Vec<_> = plan.children().into_iter().cloned().collect();
+            inputs[0] = Arc::new(UnsliceExec(Arc::clone(&inputs[0])));
+            replace_children_if_necessary(plan, inputs).map(Transformed::yes)
+        };
+        // DataFusion checks for a dropped query only as it reads, and these multiply rows.
+        let interrupt = |plan: Arc<dyn ExecutionPlan>| {
             Ok(if plan.name().ends_with("JoinExec") || plan.name() == "UnnestExec" {
                 Transformed::yes(Arc::new(CooperativeExec::new(plan)) as _)
             } else {
                 Transformed::no(plan)
             })
         };
-        plan.transform_up(wrap).data()
+        plan.transform_up(unslice).data()?.transform_up(interrupt).data()
     }
 
     fn name(&self) -> &'static str {
-        "rocql_interrupt"
+        "rocql_safeguards"
     }
 
     fn schema_check(&self) -> bool {

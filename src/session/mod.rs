@@ -17,6 +17,7 @@ pub use builder::{SessionBuilder, SessionStateBuilderExt, parse_size, register_a
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::SchemaProvider;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
@@ -201,7 +202,9 @@ impl Session {
         let (sender, files, reading) = (channel.tx(), reading.files(), Arc::clone(reading));
         channel.spawn(async move {
             // The files are looked at again before the first row, and after the last unless all was read by then.
-            let (mut is_first, has_read_all) = (true, plan.pipeline_behavior() == EmissionType::Final);
+            // One side of a join or a union may still be read while the other gives rows.
+            let has_sides = plan.exists(|node| Ok(node.children().len() > 1))?;
+            let (mut is_first, has_read_all) = (true, !has_sides && plan.pipeline_behavior() == EmissionType::Final);
             loop {
                 let next = AssertUnwindSafe(batches.try_next()).catch_unwind().await;
                 let next = next.unwrap_or_else(|panic| Err(of_panic(&*panic)));

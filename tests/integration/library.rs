@@ -83,6 +83,17 @@ fn one_call_makes_any_session_spill() {
 }
 
 #[test]
+fn slices_of_one_large_batch_are_not_each_billed_for_all_of_it() {
+    let frame = batch([("n", Arc::new(Float64Array::from_iter_values((0..500_000).map(f64::from))))]);
+    let session = Session::builder().threads(2).memory_limit(32 << 20).build().unwrap();
+    session.register_batches("t", &frame.schema(), std::slice::from_ref(&frame)).unwrap();
+    let sorted = block_on(query(session.context(), "SELECT n FROM t ORDER BY n DESC"));
+    assert!(reals(sorted.column(0)).into_iter().rev().eq(reals(frame.column(0))));
+    let top = block_on(query(session.context(), "SELECT min(n) FROM (SELECT n FROM t ORDER BY -n LIMIT 100000)"));
+    assert_eq!(reals(top.column(0)), [Some(400_000.0)]);
+}
+
+#[test]
 fn every_way_into_a_session_sees_a_files_last_rows() {
     let folder = Folder::with(&[("preds.csv", &format!("Y,p\n{}1,0.5\n", "0,0\n".repeat(50_000)))]);
     block_on(async {
