@@ -18,7 +18,7 @@ from cluster import cluster
 from data import Data
 from frames import python
 from harness import Bench, Row
-from race import FLOAT32_TOLERANCE, TOLERANCE
+from race import LOOSE_TOLERANCE, TOLERANCE
 from suites import files, functions, main, memory, output, shapes, sort, window
 from sweep import sweep
 
@@ -72,7 +72,7 @@ def print_header(bench: Bench) -> None:
     versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES)
     print(f"{machine()}; {bench.data.rows:,} rows, seed {bench.data.seed}; {rocql}, {versions}.\n")
     print("rocql is a whole process, median of 5. Peers are warm and in process, median of 3.")
-    print(f"Answers must agree to {TOLERANCE:g} relative ({FLOAT32_TOLERANCE:g} where a peer uses float32).")
+    print(f"Answers must agree to {TOLERANCE:g} relative ({LOOSE_TOLERANCE:g} for float32 and ClickHouse's KS).")
 
 
 def print_table(rows: Iterable[Row]) -> int:

@@ -11,7 +11,8 @@ from measure import timed
 from peers import PEERS, far_behind
 
 TOLERANCE = 1e-9
-FLOAT32_TOLERANCE = 1e-5
+# For peers that work in float32, and for ClickHouse's KS, which strays from scikit-learn's by up to 6e-6.
+LOOSE_TOLERANCE = 1e-5
 
 
 def agree(ours: float | None, theirs: float, tolerance: float = TOLERANCE) -> bool:
@@ -49,6 +50,8 @@ class Race:
         if theirs is None:
             return
         self.seconds[name] = seconds
-        float32 = not {"p32", "points"}.isdisjoint(self.job.columns)
-        if not agree(self.answer, theirs, FLOAT32_TOLERANCE if float32 else TOLERANCE):
+        is_loose = not {"p32", "points"}.isdisjoint(self.job.columns) or (
+            name == "ClickHouse" and "ks" in self.job.metric
+        )
+        if not agree(self.answer, theirs, LOOSE_TOLERANCE if is_loose else TOLERANCE):
             self.problems.append(f"rocql says {self.answer}, {name} says {theirs}")

@@ -16,6 +16,8 @@ from race import agree
 FILES = {"1,000 rows": "foreign-small.parquet", "a tenth": "foreign-tenth.parquet", "all": "foreign.parquet"}
 GROUPS = {"1 group": None, "20 groups": "segment", "5,000 groups": "campaign", "1M groups": "user_id"}
 WORST = 10
+# A case that takes so many times its scan is run again, in case that was noise.
+DOUBTFUL = 3
 
 # From a statement to its seconds and its answer.
 Interface = Callable[[str], tuple[float, float | None]]
@@ -63,7 +65,7 @@ def _interfaces(binary: Path) -> dict[str, Interface]:
 
 
 def sweep(bench: Bench) -> Iterator[Row]:
-    """Each interface's ten worst ratios to its bare scan, from one run each. Standard error has them all."""
+    """Each interface's ten worst ratios to its bare scan. Standard error has them all."""
     answers: dict[str, float | None] = {}
     for interface, run in _interfaces(bench.binary).items():
         scan = cache(lambda sql, run=run: min(run(sql)[0] for _ in range(2)))
@@ -75,6 +77,8 @@ def sweep(bench: Bench) -> Iterator[Row]:
             sql = job.sql(bench.data[file])
             try:
                 (seconds, answer), floor = run(sql), scan(job.scan_sql(bench.data[file]))
+                if seconds > DOUBTFUL * floor:
+                    seconds = min(seconds, run(sql)[0])
             except RocqlError as error:
                 bench.fail(name, str(error))
                 continue

@@ -49,11 +49,13 @@ pub fn use_workers(
         access.endpoint(&url).map(|_| url)
     };
     let urls: Vec<_> = urls.iter().map(parse).collect::<Result<Vec<_>>>()?.into_iter().unique().collect();
-    let (count, caller) = (urls.len(), Caller(access, stores));
+    // A stage of one task would be kept in this process, so a lone worker gets two.
+    let places = if urls.len() == 1 { [&urls[..], &urls].concat() } else { urls.clone() };
+    let (count, caller) = (places.len(), Caller(access, stores));
     let mut builder = builder
         .with_query_planner(Arc::new(InStages))
         .with_distributed_planner()
-        .with_distributed_worker_resolver(Urls(urls.clone()))
+        .with_distributed_worker_resolver(Urls(places))
         .with_distributed_channel_resolver(caller.clone())
         .with_distributed_user_codec(Codec)
         .with_distributed_desired_task_count_handler(move |event: DesiredTaskCountEvent| tasks_for(event.plan, count))

@@ -76,8 +76,8 @@ impl<K: Key> Answerable for Paired<K> {
         _: &[Call],
         workspace: &Workspace,
     ) -> impl Fn(&[Part<Self>], &mut Vec<Point<i64>>, &mut [Answers]) -> io::Result<()> + Sync {
-        |sorted, _, answers| {
-            let comparison = auc_compare(&paired_placements(sorted, workspace)?);
+        |sorted, points, answers| {
+            let comparison = auc_compare(&paired_placements(sorted, points, workspace)?);
             for answers in answers {
                 comparison.push_to(answers);
             }

@@ -6,8 +6,12 @@ use datafusion::arrow::array::{ArrayRef, Float64Array, Int64Array, ListArray, St
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, exec_err};
+use rayon::prelude::*;
 
 use crate::metrics::answer::{self, Answers, Kind, Shape};
+
+/// With so many values, each field of a struct is worth a thread.
+const PARALLEL_VALUES: usize = 1 << 20;
 
 pub fn count_type(weighted: bool) -> DataType {
     if weighted { DataType::Float64 } else { DataType::Int64 }
@@ -50,7 +54,11 @@ pub fn to_array(answers: &Answers, shape: Shape, weighted: bool) -> Result<Array
         let column = |(i, field): (usize, &Arc<Field>)| {
             numbers(values.chunks_exact(fields.len()).map(|record| record[i]).collect(), field.data_type())
         };
-        let columns = fields.iter().enumerate().map(column).collect();
+        let columns = if values.len() < PARALLEL_VALUES {
+            fields.iter().enumerate().map(column).collect()
+        } else {
+            fields.par_iter().enumerate().map(column).collect()
+        };
         StructArray::try_new(fields, columns, nulls).map(Arc::new)
     };
     Ok(match shape {

@@ -56,14 +56,19 @@ impl Answers {
         self.records.push(0);
     }
 
-    pub fn append(&mut self, other: Self) {
-        self.records.extend(other.records);
-        self.append_values(other.values);
+    pub fn append(&mut self, others: Vec<Self>) {
+        let mut coming: usize = others.iter().map(|other| other.values.len()).sum();
+        for other in others {
+            coming -= other.values.len();
+            self.records.extend(other.records);
+            self.append_values(other.values);
+            self.values.reserve(coming);
+        }
     }
 
     /// A curve can be as large as the input, so the first is moved and not copied.
     fn append_values(&mut self, values: Vec<f64>) {
-        if self.values.is_empty() {
+        if self.values.capacity() == 0 {
             self.values = values;
         } else {
             self.values.extend(values);

@@ -51,8 +51,13 @@ impl Number for i64 {
 impl Number for i128 {
     #[inline]
     fn real(self) -> f64 {
-        // The processor converts 64 bits itself; 128 take a library call.
-        i64::try_from(self).map_or_else(|_| self as f64, Number::real)
+        // The processor converts 64 bits itself. 128 take a library call, which inlined is always made.
+        #[cold]
+        #[inline(never)]
+        fn wide(number: i128) -> f64 {
+            number as f64
+        }
+        i64::try_from(self).map_or_else(|_| wide(self), Number::real)
     }
 }
 

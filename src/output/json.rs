@@ -6,39 +6,50 @@ use datafusion::arrow::array::{Array, AsArray, Float64Array, RecordBatch};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type};
 use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::json::WriterBuilder;
 use datafusion::arrow::json::writer::{
     self, EncoderFactory, EncoderOptions, JsonArray, JsonFormat, LineDelimited, NullableEncoder,
 };
-use datafusion::arrow::json::{Writer, WriterBuilder};
 use datafusion::common::Result;
 
-use super::{Encoder, Screen};
+use super::{Encoder, Screen, in_slices};
 
-pub fn encoder(as_array: bool, screen: Screen) -> Box<dyn Encoder> {
-    let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
-    if as_array {
-        Box::new(Json { writer: builder.build::<_, JsonArray>(Vec::new()), end: b"\n", screen })
-    } else {
-        Box::new(Json { writer: builder.build::<_, LineDelimited>(Vec::new()), end: b"", screen })
-    }
-}
-
-struct Json<F: JsonFormat> {
-    writer: Writer<Vec<u8>, F>,
-    end: &'static [u8],
+pub struct Json {
+    as_array: bool,
+    has_rows: bool,
     screen: Screen,
 }
 
-impl<F: JsonFormat> Encoder for Json<F> {
+impl Json {
+    pub fn new(as_array: bool, screen: Screen) -> Self {
+        Self { as_array, has_rows: false, screen }
+    }
+}
+
+/// An array is left open.
+fn write<F: JsonFormat>(rows: &RecordBatch) -> Result<Vec<u8>> {
+    let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(NonFinite));
+    let mut writer = builder.build::<_, F>(Vec::new());
+    writer.write(rows)?;
+    Ok(writer.into_inner())
+}
+
+impl Encoder for Json {
     fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        self.writer.write(piece)?;
-        self.screen.emit(&std::mem::take(self.writer.get_mut()), out);
+        for mut text in in_slices(piece, if self.as_array { write::<JsonArray> } else { write::<LineDelimited> })? {
+            // Each slice opens an array of its own.
+            if self.as_array && std::mem::replace(&mut self.has_rows, true) {
+                text[0] = b',';
+            }
+            self.screen.emit(&text, out);
+        }
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        self.writer.finish()?;
-        self.screen.emit(&[self.writer.get_ref(), self.end].concat(), out);
+        if self.as_array {
+            out.extend_from_slice(if self.has_rows { b"]\n" } else { b"[]\n" });
+        }
         Ok(())
     }
 }

@@ -9,28 +9,28 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::Result;
 
 use super::spread::spread_schema;
-use super::{Encoder, Format, Pieces, Screen, Style, harmless, spread};
+use super::{Encoder, Format, Pieces, Screen, Style, harmless, in_slices, spread};
 
 pub struct Lines {
     style: Style,
     screen: Screen,
-    /// What is not yet handed out; at first, the header.
-    text: String,
+    /// Until it is handed out.
+    header: String,
 }
 
 impl Lines {
     pub fn new(schema: &SchemaRef, style: Style, screen: Screen) -> Result<Self> {
-        let (schema, mut lines) = (spread_schema(schema)?, Self { style, screen, text: String::new() });
+        let (schema, mut lines) = (spread_schema(schema)?, Self { style, screen, header: String::new() });
         let (start, separator, end) = lines.frame();
         let names: Vec<_> = schema.fields().iter().map(|field| lines.escape(field.name())).collect();
-        lines.text = format!("{start}{}{end}", names.join(separator));
+        lines.header = format!("{start}{}{end}", names.join(separator));
         if style.format == Format::Markdown {
             let rules: Vec<_> = schema
                 .fields()
                 .iter()
                 .map(|field| if field.data_type().is_numeric() { "--:" } else { "---" })
                 .collect();
-            _ = write!(lines.text, "{start}{}{end}", rules.join(separator));
+            _ = write!(lines.header, "{start}{}{end}", rules.join(separator));
         }
         Ok(lines)
     }
@@ -44,7 +44,39 @@ impl Lines {
         }
     }
 
+    fn write(&self, rows: &RecordBatch) -> Result<String> {
+        let options = FormatOptions::new().with_null("NULL");
+        let is_safe = |data_type: &DataType| data_type.is_primitive() || *data_type == DataType::Boolean;
+        let columns = rows.columns().iter().map(|column| {
+            Ok((ArrayFormatter::try_new(column, &options)?, column.logical_nulls(), is_safe(column.data_type())))
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let ((start, separator, end), mut cell, mut text) = (self.frame(), String::new(), String::new());
+        for row in 0..rows.num_rows() {
+            for (i, (formatter, nulls, is_safe)) in columns.iter().enumerate() {
+                text.push_str(if i == 0 { start } else { separator });
+                if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                    continue;
+                }
+                if *is_safe {
+                    formatter.value(row).write(&mut text)?;
+                } else {
+                    cell.clear();
+                    formatter.value(row).write(&mut cell)?;
+                    text.push_str(&self.escape(&cell));
+                }
+            }
+            text.push_str(end);
+        }
+        Ok(text)
+    }
+
     fn escape<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let is_plain =
+            |byte: u8| byte.is_ascii_alphanumeric() || (byte == b'_' && self.style.format != Format::Markdown);
+        if !text.is_empty() && text.bytes().all(is_plain) {
+            return text.into();
+        }
         if self.style.format == Format::Markdown {
             return escape_markdown(text).into();
         }
@@ -79,39 +111,17 @@ impl Encoder for Lines {
     }
 
     fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        let options = FormatOptions::new().with_null("NULL");
-        let is_safe = |data_type: &DataType| data_type.is_primitive() || *data_type == DataType::Boolean;
-        let columns = piece.columns().iter().map(|column| {
-            Ok((ArrayFormatter::try_new(column, &options)?, column.logical_nulls(), is_safe(column.data_type())))
-        });
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        let ((start, separator, end), mut cell) = (self.frame(), String::new());
-        for row in 0..piece.num_rows() {
-            for (i, (formatter, nulls, is_safe)) in columns.iter().enumerate() {
-                self.text.push_str(if i == 0 { start } else { separator });
-                if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                    continue;
-                }
-                if *is_safe {
-                    formatter.value(row).write(&mut self.text)?;
-                } else {
-                    cell.clear();
-                    formatter.value(row).write(&mut cell)?;
-                    let escaped = self.escape(&cell);
-                    self.text.push_str(&escaped);
-                }
-            }
-            self.text.push_str(end);
+        for text in std::iter::once(std::mem::take(&mut self.header)).chain(in_slices(piece, |rows| self.write(rows))?)
+        {
+            self.screen.emit(text.as_bytes(), out);
         }
-        self.screen.emit(self.text.as_bytes(), out);
-        self.text.clear();
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         // Two Markdown tables need a blank line between them.
-        self.text.extend((self.style.format == Format::Markdown).then_some('\n'));
-        self.screen.emit(self.text.as_bytes(), out);
+        self.header.extend((self.style.format == Format::Markdown).then_some('\n'));
+        self.screen.emit(self.header.as_bytes(), out);
         Ok(())
     }
 }

@@ -5,23 +5,21 @@ mod grid;
 pub mod html;
 mod json;
 mod lines;
+mod parquet;
 pub mod plot;
 mod spread;
 mod table;
 mod terminal;
 
 use std::path::Path;
-use std::sync::Arc;
 
 pub use cells::{Cells, count, number};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::Result;
-use datafusion::parquet::arrow::ArrowWriter;
-use datafusion::parquet::basic::Compression;
-use datafusion::parquet::file::properties::WriterProperties;
 pub use plot::nothing_to_draw;
+use rayon::prelude::*;
 pub use spread::{Pieces, spread, spread_schema};
 pub use terminal::{Colours, Screen, harmless, truncate};
 
@@ -116,12 +114,9 @@ pub fn encoder(schema: &SchemaRef, style: Style, screen: Screen) -> Result<Box<d
         Format::Table if schema.fields().iter().map(|field| field.name()).eq(["plan_type", "plan"]) => Box::new(Plans),
         Format::Table | Format::Html => Box::new(table::Table::new(schema, style, screen)?),
         Format::Csv | Format::Tsv | Format::Markdown => Box::new(lines::Lines::new(schema, style, screen)?),
-        Format::Json | Format::Ndjson => json::encoder(style.format == Format::Json, screen),
+        Format::Json | Format::Ndjson => Box::new(json::Json::new(style.format == Format::Json, screen)),
         Format::Plot | Format::Svg | Format::Png => Box::new(plot::Plot::new(schema, style.format, screen)?),
-        Format::Parquet => {
-            let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-            Box::new(ArrowWriter::try_new(Vec::new(), Arc::clone(schema), Some(properties))?)
-        }
+        Format::Parquet => Box::new(parquet::Parquet::new(schema)?),
     })
 }
 
@@ -132,6 +127,17 @@ pub fn render(schema: &SchemaRef, batches: &[RecordBatch], style: Style, screen:
         encoder.pieces(batch.clone()).try_for_each(|piece| encoder.encode(&piece?, &mut bytes))?;
     }
     encoder.finish(&mut bytes).map(|()| bytes)
+}
+
+/// The texts of a piece's consecutive rows, written on all threads if they are many.
+fn in_slices<T: Send>(piece: &RecordBatch, write: impl Fn(&RecordBatch) -> Result<T> + Sync) -> Result<Vec<T>> {
+    const ROWS: usize = 512;
+    let rows = piece.num_rows();
+    let write = |start: usize| write(&piece.slice(start, ROWS.min(rows - start)));
+    if rows <= 4 * ROWS {
+        return (0..rows).step_by(ROWS).map(write).collect();
+    }
+    (0..rows).into_par_iter().step_by(ROWS).map(write).collect()
 }
 
 /// The result of EXPLAIN, whose lines a table would cut.
@@ -148,20 +154,6 @@ impl Encoder for Plans {
     }
 
     fn finish(&mut self, _: &mut Vec<u8>) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl Encoder for ArrowWriter<Vec<u8>> {
-    fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        self.write(piece)?;
-        out.append(self.inner_mut());
-        Ok(())
-    }
-
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        ArrowWriter::finish(self)?;
-        out.append(self.inner_mut());
         Ok(())
     }
 }

@@ -124,17 +124,17 @@ fn every_function_agrees_and_each_worker_does_a_share() {
 }
 
 #[test]
-fn a_library_session_uses_workers() {
+fn a_library_session_uses_even_a_lone_worker() {
     let cluster = Cluster::start("parquet", &[]);
-    let urls = cluster.workers.iter().map(|worker| &worker.url);
-    let session = Session::builder().workers(urls, ClusterAccess::new(TOKEN).unwrap()).build().unwrap();
+    let [worker, _] = &cluster.workers;
+    let session = Session::builder().workers([&worker.url], ClusterAccess::new(TOKEN).unwrap()).build().unwrap();
     let rows = tokio::runtime::Runtime::new().unwrap().block_on(async {
         session.register_path("t", cluster.folder.path("parts")).await?;
         session.sql("SELECT auc(y, p) FROM t").await?.collect().await
     });
     let local = cluster.folder.json("SELECT auc(y, p) AS a FROM 'parts'");
     assert_eq!(reals(rows.unwrap()[0].column(0)), [local[0]["a"].as_f64()]);
-    cluster.shares(rocql::demo_table().num_rows());
+    eventually(|| (worker.tasks().iter().sum::<usize>() == rocql::demo_table().num_rows()).then_some(()));
 }
 
 #[test]

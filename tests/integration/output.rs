@@ -91,6 +91,23 @@ fn saved_results_read_back_the_same() {
 }
 
 #[test]
+fn long_and_empty_results_keep_their_rows_in_order() {
+    let folder = Folder::new();
+    let rows = |count: usize| format!("SELECT value AS n FROM range({count}) ORDER BY n");
+    for count in [0, 9000] {
+        let numbers = || (0..count).map(|n| serde_json::json!({"n": n}));
+        assert!(folder.json(&rows(count)).as_array().unwrap().iter().cloned().eq(numbers()));
+        assert!(shown("ndjson", &rows(count)).lines().eq(numbers().map(|row| row.to_string())));
+        assert!(shown("csv", &rows(count)).lines().skip(1).eq((0..count).map(|n| n.to_string())));
+    }
+    for count in [0, 1_100_000] {
+        folder.run(&["-c", &format!("SELECT value AS n, [value] AS list FROM range({count})"), "-o", "n.parquet"]).ok();
+        let read = folder.json("SELECT count(DISTINCT n) AS n FROM 'n.parquet' WHERE n = list[1]");
+        assert_eq!(read[0]["n"], count);
+    }
+}
+
+#[test]
 fn a_file_is_saved_whole_or_not_at_all_and_never_over_its_source() {
     let folder = Folder::with(&[("in/preds.csv", PREDS), ("out.csv", "old")]);
     for (output, sql, word) in [

@@ -88,6 +88,13 @@ impl<E: Entry> Store<E> {
         std::mem::replace(self, Self { file: Arc::clone(&self.file), ..Self::default() })
     }
 
+    /// Takes over the rows of a sealed store that has neither counted nor spilled any.
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.resident_bytes += other.resident_bytes;
+        self.resident.extend(other.resident);
+    }
+
     /// Makes every row readable.
     pub fn seal(&mut self) {
         self.order_staging(self.staging.cells().len());

@@ -11,6 +11,8 @@ use crate::state::grid::Grid;
 const MAX_KEYS: usize = 4096;
 /// Beyond this the counters leave the cache, and sorting is as fast.
 const MAX_COUNTERS: usize = 1 << 18;
+/// With many groups, so few rows already show that counting will not do.
+const TRIAL_ROWS: usize = 128;
 
 pub struct Tally<E: Entry> {
     /// Absent once the values have become too many.
@@ -31,12 +33,15 @@ impl<E: Entry> Tally<E> {
     /// Counts and clears `rows`, unless they bring too many values; then it never counts again.
     pub fn take(&mut self, rows: &mut Rows<E>, cells: usize) {
         let Some((coder, codes)) = &mut self.coder else { return };
-        coder.encode(rows.entries(), |entry| entry.packed(), codes);
-        let keys = coder.keys();
-        if keys.len() > MAX_KEYS || keys.len() * cells > MAX_COUNTERS {
-            self.coder = None;
-            return;
+        let entries = rows.entries();
+        for entries in [&entries[..entries.len().min(TRIAL_ROWS)], entries] {
+            coder.encode(entries, |entry| entry.packed(), codes);
+            if coder.keys().len() > MAX_KEYS.min(MAX_COUNTERS / cells.max(1)) {
+                self.coder = None;
+                return;
+            }
         }
+        let keys = coder.keys();
         self.keys.extend(&keys[self.keys.len()..]);
         self.cells = cells;
         self.counts.reserve(cells, keys.len());

@@ -32,13 +32,9 @@ pub fn with_curve<E: Entry>(
         let none = E::Mass::default();
         ask((last.tp > none && last.fp > none).then_some(&curve));
     };
-    let steps: usize = sorted.iter().map(|part| if part.repeated().is_some() { 1 } else { part.len }).sum();
-    if steps <= LISTED_ROWS || sorted.iter().all(|part| part.repeated().is_some()) {
-        if points.len() <= steps {
-            points.resize(steps + 1, Point::default());
-        }
-        let (len, normaliser) = list(sorted, points)?;
-        ask(Points::Listed(&points[..len]), points[len - 1], normaliser);
+    if most_steps(sorted) <= LISTED_ROWS || sorted.iter().all(|part| part.repeated().is_some()) {
+        let (points, normaliser) = list(sorted, points)?;
+        ask(Points::Listed(points), points[points.len() - 1], normaliser);
         Ok(())
     } else {
         let traced = Traced::new(sorted, cancel)?;
@@ -47,8 +43,16 @@ pub fn with_curve<E: Entry>(
     }
 }
 
-/// Writes a whole group's points after the origin; gives their number and their normaliser.
-fn list<E: Entry>(sorted: &[Part<E>], points: &mut [Point<E::Mass>]) -> io::Result<(usize, E::Mass)> {
+fn most_steps<E: Entry>(sorted: &[Part<E>]) -> usize {
+    sorted.iter().map(|part| if part.repeated().is_some() { 1 } else { part.len }).sum()
+}
+
+/// The origin and a whole group's points, written into `points`, and their normaliser.
+pub(super) fn list<'a, E: Entry<Mass = M>, M: Mass>(
+    sorted: &[Part<E>],
+    points: &'a mut Vec<Point<M>>,
+) -> io::Result<(&'a [Point<M>], M)> {
+    points.resize(points.len().max(most_steps(sorted) + 1), Point::default());
     let mut normaliser = E::Mass::from_count(1);
     if !E::Mass::EXACT {
         let mut whole = Totals::default();
@@ -72,7 +76,7 @@ fn list<E: Entry>(sorted: &[Part<E>], points: &mut [Point<E::Mass>]) -> io::Resu
         len += tracer.trace(&entries, true, &mut points[len..]);
         previous = entries.last().map(|entry| entry.packed());
     }
-    Ok((len, normaliser))
+    Ok((&points[..len], normaliser))
 }
 
 fn normaliser_of<M: Mass>(whole: Totals<M>) -> io::Result<M> {
