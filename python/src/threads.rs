@@ -29,5 +29,6 @@ pub fn runtime(threads: usize) -> io::Result<Runtime> {
         builder
             .on_thread_start(|| std::mem::forget(ThreadPoolBuilder::new().num_threads(1).use_current_thread().build()));
     }
-    builder.worker_threads(threads).enable_all().build()
+    // Queries are planned on these, so they get the stack that a main thread has.
+    builder.thread_stack_size(8 << 20).worker_threads(threads).enable_all().build()
 }

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from conftest import predictions
 from pytest import approx
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, rankdata
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
@@ -64,6 +64,19 @@ def test_unweighted_functions(sample):
     assert [row["positive_rate"] for row in rocql.calibration_curve(y, p, 4)] == close(list(rates))
     assert rocql.auc_ci(y, p)["auc"] == close(sk.roc_auc_score(y, p))
     assert rocql.auc_compare(y, p, sample.w)["auc_b"] == close(sk.roc_auc_score(y, sample.w))
+
+
+def test_delong_against_midranks(sample):
+    positive = (sample.y == 1).to_numpy()
+
+    def placements(score, own):
+        return (rankdata(score)[own] - rankdata(score[own])) / sum(~own)
+
+    a, b = sample.p.to_numpy(), (sample.p + sample.w - 1).round(2).to_numpy()
+    gaps = [placements(a, own) - placements(b, own) for own in (positive, ~positive)]
+    test = rocql.auc_compare(positive, a, b)
+    assert test["diff"] == close(gaps[0].mean())
+    assert test["se"] == close(np.sqrt(sum(gap.var(ddof=1) / len(gap) for gap in gaps)))
 
 
 def test_class_functions(sample, w):

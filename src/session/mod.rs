@@ -1,6 +1,7 @@
 //! A DataFusion session with rocql's functions, plan, file rules and manners.
 
 mod builder;
+mod depth;
 mod frames;
 mod message;
 mod names;

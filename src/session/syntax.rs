@@ -43,9 +43,10 @@ pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
     }
     let mut statements =
         DFParserBuilder::new(ParserInput::Tokens(with_field_subscripts(tokens))).build()?.parse_statements()?;
-    let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
+    let (Some(statement), None) = (statements.pop_front(), statements.pop_front()) else {
         return plan_err!("give one statement at a time");
     };
+    let mut statement = super::depth::check(statement)?;
     if let Statement::Statement(statement) = &mut statement {
         let _ = statement.visit(&mut NameAsWritten);
     }

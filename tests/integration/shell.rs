@@ -66,6 +66,22 @@ fn bad_input_gets_one_line_with_the_way_out() {
 }
 
 #[test]
+fn sql_that_would_overflow_the_stack_is_refused() {
+    let chain = |link: &str| link.repeat(20_000);
+    for (sql, words) in [
+        (format!("SELECT 1{}", chain(" + 1")), "1,000 operators"),
+        (format!("EXPLAIN SELECT 1{}", chain("::INT")), "1,000 operators"),
+        (format!("SELECT 1{}", chain(" UNION ALL SELECT 1")), "500 SELECTs"),
+        (format!("FROM t{}", chain(", t")), "500 SELECTs or tables"),
+        (format!("SELECT {}1{}", chain("("), chain(")")), "nested too deeply"),
+    ] {
+        Folder::new().feed(&[], sql).fails(1, &[words]);
+    }
+    let scorecard = format!("SELECT 0{} AS n", " + 1".repeat(300));
+    assert_eq!(Folder::new().json(&scorecard)[0]["n"], 300);
+}
+
+#[test]
 fn wrong_usage_exits_with_2() {
     let folder = Folder::with(&[("a/preds.csv", PREDS), ("b/preds.csv", PREDS)]);
     for (arguments, word) in [
