@@ -72,7 +72,9 @@ def print_header(bench: Bench) -> None:
     versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES)
     print(f"{machine()}; {bench.data.rows:,} rows, seed {bench.data.seed}; {rocql}, {versions}.\n")
     print("rocql is a whole process, median of 5. Peers are warm and in process, median of 3.")
-    print(f"Answers must agree to {TOLERANCE:g} relative ({LOOSE_TOLERANCE:g} for float32 and ClickHouse's KS).")
+    print(
+        f"Answers must agree to {TOLERANCE:g} relative ({LOOSE_TOLERANCE:g} for float32 and ClickHouse's KS)."
+    )
 
 
 def print_table(rows: Iterable[Row]) -> int:

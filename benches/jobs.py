@@ -114,6 +114,10 @@ SHAPES = [
     Job("weights", columns=("y", "p", "w"), speedup=2),
     Job("row groups of 10,000", file="small-groups.parquet", speedup=2),
     Job("zstd", file="zstd.parquet", speedup=2),
+    Job("written by polars, 5,000 text groups", by="campaign", file="foreign.parquet", speedup=2),
+    Job("written by polars, 1M sparse ids", by="user_id", file="foreign.parquet", speedup=2),
+    Job("written by polars, f1, no groups", "f1", ("y", "pred"), None, "foreign.parquet"),
+    Job("written by polars, brier, 1M sparse ids", "brier", by="user_id", file="foreign.parquet"),
 ]
 
 FILES = [

@@ -162,7 +162,8 @@ def _per_group(metrics: Metrics, job: Job, path: Source) -> float | None:
 def _scors(function: Callable[..., float]) -> Callable[..., float]:
     def call(y: pl.Series, p: pl.Series, w: pl.Series | None = None) -> float:
         scores = p if p.dtype.is_float() else p.cast(pl.Float32)
-        return function(y.to_numpy(), scores.to_numpy(), weights=None if w is None else w.to_numpy())
+        labels = y.cast(pl.Int8) if y.dtype.is_float() else y
+        return function(labels.to_numpy(), scores.to_numpy(), weights=None if w is None else w.to_numpy())
 
     return call
 

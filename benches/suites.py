@@ -48,7 +48,7 @@ def main(bench: Bench) -> Iterator[Row]:
 
 
 def shapes(bench: Bench) -> Iterator[Row]:
-    """AUC on awkward data, in 20 segments unless stated."""
+    """Awkward data: AUC in 20 segments unless stated."""
     return bench.rows((job.name, partial(_against_peers, bench, job)) for job in jobs.SHAPES)
 
 

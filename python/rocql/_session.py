@@ -72,7 +72,9 @@ class Session:
                 raise
             except (ValueError, TypeError) as error:
                 advice = "leave out or convert that column"
-                raise _rocql.Error(f"{name} has a column that Arrow cannot hold ({error}); {advice}") from error
+                raise _rocql.Error(
+                    f"{name} has a column that Arrow cannot hold ({error}); {advice}"
+                ) from error
         else:
             advice = "call its collect()" if hasattr(table, "collect") else "pass a frame or a path"
             raise TypeError(f"{name} is a {type(table).__name__}, which is no table; {advice}")

@@ -77,25 +77,23 @@ impl<T: Cell> Grid<T> {
 
     /// Applies each `(row, slot, value)`, all within what was reserved.
     #[inline]
-    pub fn update<V: Copy>(&mut self, updates: impl Iterator<Item = (usize, usize, V)>, apply: impl Fn(&mut T, V)) {
+    pub fn update<V>(&mut self, updates: impl Iterator<Item = (usize, usize, V)>, apply: impl Fn(&mut T, V)) {
         let (cells, width) = (&mut self.dense[..], self.width);
         if let Some(sparse) = &mut self.sparse {
             updates.for_each(|(row, slot, value)| apply(sparse.entry((row, slot)).or_default(), value));
         } else if size_of_val(cells) <= CACHED_BYTES {
             updates.for_each(|(row, slot, value)| apply(&mut cells[row * width + slot], value));
         } else {
-            // Each cell is asked for some rows before it is changed, so that the cache misses overlap.
-            let (mut waiting, mut count) = ([None; AHEAD], 0);
-            updates.for_each(|(row, slot, value)| {
-                prefetch(cells, row * width + slot);
-                if let Some((at, value)) = waiting[count % AHEAD].replace((row * width + slot, value)) {
-                    apply(&mut cells[at], value);
+            let mut updates = updates.map(|(row, slot, value)| (row * width + slot, value));
+            // A few cells are asked for at once, so that their cache misses overlap.
+            let mut next = Vec::with_capacity(AHEAD);
+            loop {
+                next.extend(updates.by_ref().take(AHEAD).inspect(|&(at, _)| prefetch(cells, at)));
+                if next.is_empty() {
+                    return;
                 }
-                count += 1;
-            });
-            // In order, since sums of weights depend on it.
-            waiting.rotate_left(count % AHEAD);
-            waiting.into_iter().flatten().for_each(|(at, value)| apply(&mut cells[at], value));
+                next.drain(..).for_each(|(at, value)| apply(&mut cells[at], value));
+            }
         }
     }
 
