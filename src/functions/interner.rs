@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, UInt32Array, downcast_integer_array, new_empty_array,
+    Array, ArrayData, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN, UInt32Array, downcast_integer_array, new_empty_array,
 };
 use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType, Field, Int32Type, Schema, SchemaRef};
@@ -20,13 +20,15 @@ use crate::state::codes::Codes;
 const DICTIONARIES: usize = 2;
 
 /// DataFusion's table of values, behind memos that spare it most rows: wherever a row has a cheap
-/// code (a dictionary key, an integer, its columns' numbers), only a new code is looked up.
+/// code (a dictionary key, an integer, a short text, its columns' numbers), only a new code is looked up.
 pub struct Interner {
     table: Table,
     dictionaries: Vec<(ArrayData, Memo)>,
     integers: Codes<u64>,
     integer_memo: Memo,
     small_memo: Memo,
+    short_texts: Codes<u128>,
+    short_text_memo: Memo,
     /// For several columns: one interner for each, and the codes of their ever longer prefixes.
     columns: Vec<(Interner, Codes<u64>)>,
     codes: Vec<u32>,
@@ -56,6 +58,8 @@ impl Interner {
             integers: Codes::default(),
             integer_memo: Memo::default(),
             small_memo: Memo::default(),
+            short_texts: Codes::default(),
+            short_text_memo: Memo::default(),
             columns: columns.collect::<Result<_>>()?,
             codes: Vec::new(),
         })
@@ -87,6 +91,14 @@ impl Interner {
         }
         if column.null_count() > 0 {
             return self.table.intern(columns, numbers);
+        }
+        // A short text is all in its view.
+        if let Some(texts) = column.as_string_view_opt()
+            && texts.lengths().fold(0, u32::max) <= MAX_INLINE_VIEW_LEN
+        {
+            self.short_texts.encode(texts.views(), |&view| view, &mut self.codes);
+            let limit = self.short_texts.keys().len();
+            return self.short_text_memo.resolve(&self.codes, limit, columns, &mut self.table, numbers);
         }
         let integers = if *column.data_type() == DataType::Date32 { &cast(column, &DataType::Int32)? } else { column };
         let (memo, limit) = downcast_integer_array!(
@@ -129,10 +141,15 @@ impl Interner {
     }
 
     pub fn size(&self) -> usize {
-        let memos = self.dictionaries.iter().map(|(_, memo)| memo).chain([&self.integer_memo, &self.small_memo]);
+        let memos = self.dictionaries.iter().map(|(_, memo)| memo).chain([
+            &self.integer_memo,
+            &self.small_memo,
+            &self.short_text_memo,
+        ]);
         let columns = self.columns.iter().map(|(interner, pairs)| interner.size() + pairs.size());
         self.table.values.size()
             + self.integers.size()
+            + self.short_texts.size()
             + memos.map(|memo| size_of_val(&memo.0[..])).chain(columns).sum::<usize>()
     }
 }

@@ -74,8 +74,13 @@ impl<K: Sortable> Kernel<K> {
     /// # Errors
     /// If cancelled, which leaves the keys in no particular order.
     pub fn sort(&self, keys: &mut [K], cancel: &Cancel) -> io::Result<()> {
-        let depth_limit = 2 * (usize::BITS - keys.len().leading_zeros());
-        self.quicksort(keys, depth_limit, cancel);
+        // Files are often saved in the order of their scores. Any other order shows within a few keys.
+        let is_long = keys.len() >= CAREFUL_PIVOT_LEN;
+        if is_long && keys.is_sorted_by(|a, b| a >= b) {
+            keys.reverse();
+        } else if !(is_long && keys.is_sorted()) {
+            self.quicksort(keys, 2 * (usize::BITS - keys.len().leading_zeros()), cancel);
+        }
         cancel.check()
     }
 

@@ -162,7 +162,7 @@ impl Reader {
 fn answer_whole(mut readers: Vec<Reader>, workspace: &Workspace) -> Result<RecordBatch> {
     let Reader { mut table, reservation, .. } = readers.pop().expect("some reader has rows");
     let mut reservations = vec![reservation];
-    for reader in readers {
+    for reader in readers.into_iter().rev() {
         let other = Arc::new(reader.table.seal()?);
         table.join(&other, &Vec::from_iter(0..other.len as u32))?;
         reservations.push(reader.reservation);

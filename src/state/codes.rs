@@ -86,6 +86,7 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
 #[inline]
 fn home(key: impl Into<u128>, last_slot: usize) -> usize {
     let key: u128 = key.into();
-    let folded = key as u64 ^ (key >> 64) as u64;
+    // The upper half is mixed first, or the like bytes of a text would cancel those of the lower.
+    let folded = key as u64 ^ ((key >> 64) as u64).wrapping_mul(0xD1B5_4A32_D192_ED03).rotate_left(32);
     (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (last_slot as u64 | 1).leading_zeros()) as usize & last_slot
 }
