@@ -252,7 +252,7 @@ mod tests {
     fn a_cancelled_sort_stops_and_says_so() {
         let cancel = Cancel::default();
         cancel.set();
-        let mut keys: Vec<u64> = (0..100_000).rev().collect();
+        let mut keys: Vec<u64> = (0..100_000).map(|key| key ^ 1).collect();
         assert!(Kernel::best().sort(&mut keys, &cancel).is_err());
         assert!(!keys.is_sorted());
     }

@@ -21,7 +21,6 @@ type Expression = Arc<dyn PhysicalExpr>;
 /// How much of an aggregation an operator does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only a cluster splits one"))]
 pub enum Stage {
     Whole,
     /// From rows to states.
