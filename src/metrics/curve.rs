@@ -143,18 +143,16 @@ impl<M: Mass> Curve<'_, M> {
     }
 
     /// Maps every point, with or without the origin.
-    pub fn map<T: Clone + Send>(&self, origin: bool, record: impl Fn(Point<M>) -> T + Sync) -> Vec<T> {
-        let add = |blocks: &mut Vec<Vec<T>>, points: &[Point<M>]| {
+    pub fn map<T: Send>(&self, origin: bool, record: impl Fn(Point<M>) -> T + Sync) -> Vec<T> {
+        let add = |records: &mut Vec<T>, points: &[Point<M>]| {
             let starts_at_origin = points.len() > 1 && points[0].flagged() == M::default();
             let skip = usize::from(!(origin && starts_at_origin));
-            blocks.push(points[skip..].iter().map(|&point| record(point)).collect());
+            records.extend(points[skip..].iter().map(|&point| record(point)));
         };
-        // Joined once, since a curve can be as large as the input.
-        let mut blocks = self.fold(add, |mut a, b| {
+        self.fold(add, |mut a, b| {
             a.extend(b);
             a
-        });
-        if blocks.len() == 1 { blocks.remove(0) } else { blocks.concat() }
+        })
     }
 
     /// Cuts the scores into `bins` equal shares of `total`, by the mass that `above` finds in the
