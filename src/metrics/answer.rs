@@ -56,19 +56,14 @@ impl Answers {
         self.records.push(0);
     }
 
-    pub fn append(&mut self, others: Vec<Self>) {
-        let mut coming: usize = others.iter().map(|other| other.values.len()).sum();
-        for other in others {
-            coming -= other.values.len();
-            self.records.extend(other.records);
-            self.append_values(other.values);
-            self.values.reserve(coming);
-        }
+    pub fn append(&mut self, other: Self) {
+        self.records.extend(other.records);
+        self.append_values(other.values);
     }
 
     /// A curve can be as large as the input, so the first is moved and not copied.
     fn append_values(&mut self, values: Vec<f64>) {
-        if self.values.capacity() == 0 {
+        if self.values.is_empty() {
             self.values = values;
         } else {
             self.values.extend(values);

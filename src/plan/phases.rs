@@ -89,7 +89,7 @@ async fn read(
     while let Some(outcome) = tasks.join_next().await {
         readers.push(outcome.map_err(|error| DataFusionError::ExecutionJoin(error.into()))??);
     }
-    readers.sort_by_key(|&(partition, _)| std::cmp::Reverse(partition));
+    readers.sort_by_key(|&(partition, _)| partition);
     Ok(readers.into_iter().map(|(_, reader)| reader).collect())
 }
 
@@ -160,9 +160,9 @@ impl Reader {
 
 /// Answers few groups, in one table.
 fn answer_whole(mut readers: Vec<Reader>, workspace: &Workspace) -> Result<RecordBatch> {
-    let Reader { mut table, reservation, .. } = readers.pop().expect("some reader has rows");
+    let Reader { mut table, reservation, .. } = readers.remove(0);
     let mut reservations = vec![reservation];
-    for reader in readers.into_iter().rev() {
+    for reader in readers {
         let other = Arc::new(reader.table.seal()?);
         table.join(&other, &Vec::from_iter(0..other.len as u32))?;
         reservations.push(reader.reservation);

@@ -53,9 +53,8 @@ pub fn answer_groups<E: Entry>(
         let task_len = wave.len().div_ceil(16 * rayon::current_num_threads()).max(1);
         let tasks = wave.clone().into_par_iter().step_by(task_len).with_max_len(1);
         let answered: io::Result<Vec<_>> = tasks.map(|start| answer(start..wave.end.min(start + task_len))).collect();
-        let mut answered = answered?;
-        for (metric, all) in all.iter_mut().enumerate() {
-            all.append(answered.iter_mut().map(|answers| std::mem::take(&mut answers[metric])).collect());
+        for answers in answered? {
+            all.iter_mut().zip(answers).for_each(|(all, answers)| all.append(answers));
         }
     }
     Ok(all)

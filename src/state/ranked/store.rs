@@ -77,7 +77,7 @@ impl<E: Entry> Store<E> {
         self.tally.take(&mut self.staging, 2 * groups);
         // Just under a power of two, which allocators round up least, their own header included.
         let chunk_rows = 63 << (groups.saturating_mul(ROWS_PER_GROUP).clamp(CHUNK_ROWS, MAX_CHUNK_ROWS).ilog2() - 6);
-        if self.staging.cells().len() >= chunk_rows {
+        while self.staging.cells().len() >= chunk_rows {
             self.order_staging(chunk_rows);
         }
         result
