@@ -9,4 +9,4 @@ SELECT calibration_curve(y, p, 10) FROM preds;
 SELECT segment, count(*) AS n, avg(p) AS mean_score, avg(y) AS positive_rate, ece(y, p, 10) AS ece
 FROM preds
 GROUP BY segment
-ORDER BY ece DESC;
+ORDER BY ece DESC, segment;

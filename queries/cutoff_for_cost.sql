@@ -16,7 +16,7 @@ later AS (
     GROUP BY threshold
 )
 SELECT threshold,
-       (c['fp'] + 5.0 * c['fn']) / n AS cost_at_cutoff,
-       5.0 * (c['tp'] + c['fn']) / n AS cost_flagging_none,
-       1.0 * (c['fp'] + c['tn']) / n AS cost_flagging_all
+       (c['fp'] + 5 * c['fn']) / n AS cost_at_cutoff,
+       5 * (c['tp'] + c['fn']) / n AS cost_flagging_none,
+       (c['fp'] + c['tn']) / n AS cost_flagging_all
 FROM later;

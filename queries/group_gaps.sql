@@ -14,7 +14,7 @@ groups AS (
     FROM rates
 ),
 largest AS (
-    SELECT * FROM groups ORDER BY n DESC LIMIT 1
+    SELECT * FROM groups ORDER BY n DESC, segment LIMIT 1
 )
 SELECT g.segment,
        g.n,
@@ -25,4 +25,4 @@ SELECT g.segment,
        g.fpr - l.fpr AS fpr_gap,
        1.96 * sqrt(g.fpr_variance + l.fpr_variance) AS fpr_margin
 FROM groups AS g LEFT JOIN largest AS l ON g.segment <> l.segment
-ORDER BY g.n DESC;
+ORDER BY g.n DESC, g.segment;

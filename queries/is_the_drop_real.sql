@@ -26,10 +26,10 @@ changes AS (
            earlier['auc'] AS auc_before,
            later['auc'] AS auc_after,
            later['auc'] - earlier['auc'] AS change,
-           sqrt(power(earlier['se'], 2) + power(later['se'], 2)) AS se
+           sqrt(earlier['se'] ^ 2 + later['se'] ^ 2) AS se
     FROM periods
 )
 SELECT segment, auc_before, auc_after, change,
        change - 1.96 * se AS lower, change + 1.96 * se AS upper, change / se AS z
 FROM changes
-ORDER BY z;
+ORDER BY z, segment;
