@@ -27,6 +27,7 @@ mod cluster;
 mod demo;
 mod fault;
 mod functions;
+mod host;
 mod kernel;
 mod metrics;
 #[cfg(feature = "output")]
@@ -34,8 +35,10 @@ mod metrics;
 #[expect(clippy::must_use_candidate, reason = "not part of the public API")]
 pub mod output;
 mod plan;
+mod rewrite;
 mod session;
 mod source;
+mod sql;
 mod state;
 mod suggest;
 
@@ -51,10 +54,12 @@ pub use source::{InputFormat, ReadOptions, parse_encoding, parse_separator};
 #[doc(hidden)]
 pub mod internal {
     #[cfg(feature = "cluster")]
-    pub use crate::cluster::{Identity, Worker};
+    pub use crate::cluster::{TlsFiles, Worker};
     pub use crate::fault::of_panic;
     pub use crate::functions::reference;
     pub use crate::session::parse_size;
-    pub use crate::source::{download, expand_home, hide_secrets, is_url, may_hold_secret, table_name, upload};
+    pub use crate::source::{
+        Identity, download, expand_path, hide_secrets, is_url, may_hold_secret, table_name, upload,
+    };
     pub use crate::suggest::did_you_mean;
 }

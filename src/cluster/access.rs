@@ -28,6 +28,7 @@ use tower::ServiceExt;
 use url::{Host, Url};
 
 use super::THIS_WORKER;
+use crate::host::distributed::by_partition;
 use crate::source::Stores;
 
 /// Both ends of a connection ask so often whether the other is there, and wait so long for a sign.
@@ -96,6 +97,8 @@ impl ClusterAccess {
             |error| exec_datafusion_err!("the worker {} cannot be called: {}", name(url), root_cause(&error));
         let endpoint = Endpoint::from_shared(url.to_string()).map_err(unusable)?;
         let endpoint = endpoint.connect_timeout(PATIENCE).http2_keep_alive_interval(PING).keep_alive_timeout(PATIENCE);
+        // Only each partition's own window may fill, or one that is not read would hold up the others.
+        let endpoint = endpoint.initial_connection_window_size(i32::MAX as u32);
         if url.scheme() == "https" {
             let tls = ClientTlsConfig::new().timeout(PATIENCE);
             let tls = match &self.authority {
@@ -198,8 +201,13 @@ impl WorkerChannel for Named {
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
-        let partitions = self.channel.execute_task(headers, request, metrics, context).await;
-        Ok(partitions.map_err(|error| blame(&self.worker, error))?.into_iter().map(|rows| self.watch(rows)).collect())
+        let mut partitions = Vec::new();
+        for request in by_partition(&request) {
+            let rows = self.channel.execute_task(headers.clone(), request, metrics.clone(), context).await;
+            partitions
+                .extend(rows.map_err(|error| blame(&self.worker, error))?.into_iter().map(|rows| self.watch(rows)));
+        }
+        Ok(partitions)
     }
 
     async fn get_worker_info(&mut self, request: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {

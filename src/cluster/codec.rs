@@ -12,7 +12,8 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use serde::{Deserialize, Serialize};
 
 use super::cannot_read;
-use crate::plan::{Aggregation, MetricsExec, Stage, UnsliceExec};
+use crate::host::UnsliceExec;
+use crate::plan::{Aggregation, MetricsExec, Stage};
 use crate::source::{StreamExec, StreamScan};
 
 #[derive(Debug)]

@@ -14,7 +14,7 @@ mod worker;
 pub use access::ClusterAccess;
 use datafusion::common::{DataFusionError, exec_datafusion_err};
 pub use planner::use_workers;
-pub use worker::{Identity, Worker};
+pub use worker::{TlsFiles, Worker};
 
 /// How a worker speaks of itself in an error. Whoever called it puts in its URL.
 const THIS_WORKER: &str = "this worker";

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::FieldRef;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
+use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -29,11 +28,13 @@ use super::access::{Caller, name};
 use super::codec::Codec;
 use super::shares::{deal, tasks_for};
 use super::{ClusterAccess, VERSION};
+use crate::host::distributed::{check_travels, with_subqueries_run};
+use crate::host::{RowOrder, numbers_rows};
 use crate::plan::{Aggregation, MetricsExec, Stage};
 use crate::source::{FileTable, Reading, Stores};
 
-/// What a worker holds of each other worker's data before that one has to wait.
-const BUFFER_BYTES: usize = 1 << 23;
+/// What a worker holds of each partition of another worker's data before that one has to wait.
+const BUFFER_BYTES: usize = 1 << 21;
 
 /// `builder` must have its configuration already.
 pub fn use_workers(
@@ -63,6 +64,9 @@ pub fn use_workers(
         .with_distributed_worker_connection_buffer_budget_bytes(BUFFER_BYTES)?
         // Scores hardly compress.
         .with_distributed_compression(None)?;
+    // The library turns this off; `with_subqueries_run` takes its place.
+    builder.config().get_or_insert_default().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery =
+        true;
     let distributed = builder.query_planner().take().expect("it was just set");
     Ok(builder.with_query_planner(Arc::new(Coordinator { urls, caller, distributed })))
 }
@@ -101,18 +105,20 @@ impl QueryPlanner for Coordinator {
         let state = session.as_any().downcast_ref::<SessionState>();
         if let Some(state) = state.filter(|state| state.config_options().execution.time_zone.is_none())
             && reads_shared_files_alone(plan)?
+            && !numbers_rows(plan)?
         {
             let threads = try_join_all(self.urls.iter().map(|url| self.greet(url))).await?;
-            let mut state = state.clone();
+            let (plan, mut state) = (with_subqueries_run(plan, state).await?, state.clone());
             let options = state.config_mut().options_mut();
             options.execution.target_partitions = threads.into_iter().fold(2, usize::max);
             options.optimizer.repartition_file_min_size = 0;
             // What cannot be sent can still run here, and any other error will come again.
-            if let Ok(plan) = self.distributed.create_physical_plan(plan, &state).await {
+            if let Ok(plan) = self.distributed.create_physical_plan(&plan, &state).await {
                 return Ok(plan);
             }
         }
-        DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await
+        Reading::current().inspect(|reading| reading.runs_elsewhere(false));
+        RowOrder.create_physical_plan(plan, session).await
     }
 }
 
@@ -135,14 +141,15 @@ struct InStages;
 
 #[async_trait]
 impl QueryPlanner for InStages {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = DefaultPhysicalPlanner::default().create_physical_plan(plan, session).await?;
+    async fn create_physical_plan(
+        &self,
+        logical: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = DefaultPhysicalPlanner::default().create_physical_plan(logical, session).await?;
         physical_plan_to_bytes_with_extension_codec(Arc::clone(&plan), &Codec)?;
-        let is_large_list = |field: &FieldRef| field.data_type().to_string().contains("LargeList");
-        if plan.exists(|node| Ok(node.schema().fields().iter().any(is_large_list)))? {
-            return not_impl_err!("Arrow Flight 59 garbles a large list");
-        }
-        Reading::current().filter(|_| reads_all_first(&plan)).inspect(|reading| reading.prove_by_first_row());
+        check_travels(logical, &plan)?;
+        Reading::current().inspect(|reading| reading.runs_elsewhere(reads_all_first(&plan)));
         plan.transform_up(split).data()
     }
 }

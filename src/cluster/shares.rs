@@ -52,7 +52,9 @@ pub fn deal(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeEventRe
 
 /// So many runs of about one size. The library cuts by bytes alone, which can leave a worker nothing.
 fn runs_of_row_groups(scan: &FileScanConfig, count: usize) -> Vec<Vec<PartitionedFile>> {
-    let files: Vec<_> = scan.file_groups.iter().flat_map(FileGroup::iter).unique_by(|file| file.path()).collect();
+    // A file that was cut into ranges has one that starts at zero. Links to it have its path too, and count again.
+    let is_start = |file: &&PartitionedFile| file.range.as_ref().is_none_or(|range| range.start == 0);
+    let files: Vec<_> = scan.file_groups.iter().flat_map(FileGroup::iter).filter(is_start).collect();
     let total: u64 = files.iter().map(|file| file.object_meta.size).sum();
     let (mut runs, mut before) = (vec![Vec::new(); count], 0);
     for file in files {

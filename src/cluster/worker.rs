@@ -21,10 +21,12 @@ use super::access::{Caller, PATIENCE, PING, read_pem, root_cause};
 use super::codec::Codec;
 use super::{ClusterAccess, VERSION, task};
 use crate::functions::{FUNCTIONS, Function};
+use crate::rewrite::Hidden;
 use crate::source::{Stores, exact_double};
+use crate::{host, sql};
 
 /// A worker's PEM files.
-pub struct Identity {
+pub struct TlsFiles {
     /// Its certificate, and any that stand between it and the authority.
     pub certificate: PathBuf,
     /// Its private key.
@@ -45,14 +47,14 @@ impl Worker {
     ///
     /// # Errors
     /// If the address is taken, or would be open to a network without TLS.
-    pub fn listen(address: SocketAddr, access: ClusterAccess, identity: Option<Identity>) -> Result<Self> {
+    pub fn listen(address: SocketAddr, access: ClusterAccess, identity: Option<TlsFiles>) -> Result<Self> {
         if access.requires_tls && identity.is_none() && !address.ip().is_loopback() {
             return exec_err!("{address} is open to the network, so give --tls-cert and --tls-key, or else --no-tls");
         }
         let mut server =
             Server::builder().http2_keepalive_interval(Some(PING)).http2_keepalive_timeout(Some(3 * PATIENCE));
         let scheme = if identity.is_some() { "https" } else { "http" };
-        if let Some(Identity { certificate, key }) = identity {
+        if let Some(TlsFiles { certificate, key }) = identity {
             let identity = tonic::transport::Identity::from_pem(read_pem(&certificate)?, read_pem(&key)?);
             server =
                 server.tls_config(ServerTlsConfig::new().identity(identity).timeout(PATIENCE)).map_err(|error| {
@@ -79,12 +81,14 @@ impl Worker {
         let (threads, stores) =
             (session.config().target_partitions(), session.config().get_extension::<Stores>().unwrap_or_default());
         let (peers, runtime) = (Caller(access.clone(), Arc::clone(&stores)), Arc::clone(session.runtime_env()));
+        host::distributed::forget_footers(&runtime);
         let task_session = move |WorkerQueryContext { mut builder, .. }| {
             let config = builder.config().get_or_insert_default();
             config.options_mut().execution.target_partitions = threads;
             config.set_extension(Arc::clone(&stores));
             builder.aggregate_functions().get_or_insert_default().extend(FUNCTIONS.iter().map(Function::udaf));
-            builder.scalar_functions().get_or_insert_default().push(exact_double().into());
+            let hidden = sql::functions().chain(host::functions()).map(Hidden::udf).chain([exact_double()]);
+            builder.scalar_functions().get_or_insert_default().extend(hidden.map(Arc::new));
             let (runtime, compute) = (Arc::clone(&runtime), compute.clone());
             let prepare = move |event: WorkerPlanRewriteEvent| {
                 task::prepare(event.plan, &runtime, &compute).map(WorkerPlanRewriteEventResponse::new)

@@ -15,6 +15,7 @@ use datafusion::physical_expr_common::physical_expr::{fmt_sql, is_volatile};
 
 use super::Function;
 use super::function::{Constant, plain_type};
+use crate::rewrite::as_typed;
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -128,6 +129,7 @@ pub fn literal(array: &dyn Array, row: usize) -> String {
 
 /// An argument as SQL, unless that is long or has names of DataFusion's making.
 fn as_written(argument: &Arc<dyn PhysicalExpr>) -> Option<String> {
+    let argument = as_typed(argument).ok()?;
     let text = match argument.downcast_ref::<Column>() {
         Some(column) => quote_identifier(column.name()).into_owned(),
         None => format!("({})", fmt_sql(argument.as_ref())),

@@ -93,20 +93,27 @@ macro_rules! on_curve {
     };
 }
 
-macro_rules! rank {
-    ($($formula:tt)+) => {
+macro_rules! on_curves {
+    ($weighted:expr, $bins_null:literal, $($formula:tt)+) => {
         Formula::Rank {
             shape: rank_shape(with_constants!($($formula)+)),
             counted: on_curve!(i64, $($formula)+),
-            weighted: Some(on_curve!(f64, $($formula)+)),
+            weighted: $weighted,
+            bins_null: $bins_null,
         }
     };
 }
 
+macro_rules! rank {
+    ($($formula:tt)+) => { on_curves!(Some(on_curve!(f64, $($formula)+)), false, $($formula)+) };
+}
+
+macro_rules! rank_with_null_bin {
+    ($($formula:tt)+) => { on_curves!(Some(on_curve!(f64, $($formula)+)), true, $($formula)+) };
+}
+
 macro_rules! unweighted_rank {
-    ($($formula:tt)+) => {
-        Formula::Rank { shape: rank_shape(with_constants!($($formula)+)), counted: on_curve!(i64, $($formula)+), weighted: None }
-    };
+    ($($formula:tt)+) => { on_curves!(None, false, $($formula)+) };
 }
 
 macro_rules! paired {
@@ -210,15 +217,15 @@ catalogue! {
     elsewhere "`precision_recall_curve`, which runs the other way and adds a point at recall 0.";
 
     /// The decile table, highest scores first; `tpr`, `fpr` and `ks` are cumulative. Tied scores go
-    /// together to bin `floor(bins × weight above them / total weight) + 1`. Empty bins are left out.
+    /// together to the bin that holds their middle, and empty bins are left out.
     gains_table(label, score; bins: BINS) = rank(rank::gains_table),
     example "y, p, 10",
     elsewhere "None.";
 
     /// Population stability index of the current rows against the others, over the others' quantiles.
-    /// Tied scores go together to bin `min(bins, floor(bins × reference weight above them / reference weight) + 1)`.
+    /// Tied scores go together to the bin that holds their middle, and a NULL score has a bin of its own.
     /// Shares are floored at 0.0001.
-    psi(is_current, score; bins: BINS) = rank(rank::psi),
+    psi(is_current, score; bins: BINS) = rank_with_null_bin(rank::psi),
     example "day >= '2026-04-01', p, 10",
     elsewhere "None.";
 
@@ -385,8 +392,8 @@ catalogue! {
     example "y, p",
     elsewhere "`brier_score_loss`.";
 
-    /// Observed against predicted rates. A row goes to bin `max(1, ceil(probability × bins))`, and empty
-    /// bins are left out.
+    /// Observed against predicted rates. A row goes to the first bin `b` with `probability <= b / bins`,
+    /// compared in the probability's own type. Empty bins are left out.
     calibration_curve(label, probability; bins: BINS) = probability(probability::probability_itself, probability::calibration_curve),
     example "y, p, 10",
     elsewhere "`calibration_curve(strategy='uniform')`, which takes no weights.";

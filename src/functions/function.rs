@@ -39,7 +39,7 @@ pub(crate) type RankFormula<M> = fn(&Curve<M>, &[f64], &mut Answers);
 /// The mathematics, by the state that it reads. The slices of `f64` are the constants.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Formula {
-    Rank { shape: Shape, counted: RankFormula<i64>, weighted: Option<RankFormula<f64>> },
+    Rank { shape: Shape, counted: RankFormula<i64>, weighted: Option<RankFormula<f64>>, bins_null: bool },
     Paired { shape: Shape },
     Class(ClassFormula),
     Probability(ProbabilityFormula),
@@ -115,6 +115,11 @@ impl Function {
 
     pub(crate) fn is_rank(&self) -> bool {
         matches!(self.formula, Formula::Rank { .. } | Formula::Paired { .. })
+    }
+
+    /// Whether rows with a NULL score count, in a bin of their own.
+    pub(crate) fn bins_null(&self) -> bool {
+        matches!(self.formula, Formula::Rank { bins_null: true, .. })
     }
 
     pub(crate) fn takes_weight(&self) -> bool {

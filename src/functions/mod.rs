@@ -18,6 +18,7 @@ mod result;
 mod rows;
 mod score;
 mod udaf;
+mod unscored;
 
 pub use arrays::{Metric, RunningMetric};
 pub(crate) use call::Call;

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal256Type, Float16Type, i256};
 use datafusion::common::Result;
 
 use itertools::izip;
@@ -11,7 +12,7 @@ use itertools::izip;
 use super::accumulator::{Blobs, State, Use};
 use super::function::ProbabilityFormula;
 use super::label::{Labels, ONE};
-use super::rows::{CleanRows, nan_error, numbers};
+use super::rows::{CleanRows, nan_error, numbers, plain};
 use super::{Call, result};
 use crate::metrics::answer::Answers;
 use crate::metrics::number::{ExactSum, Sum, Total};
@@ -45,6 +46,30 @@ pub fn terms(labels: &[u8], probabilities: &[f64], terms: &mut [f64], term: impl
     }
 }
 
+/// `probabilities` are those that were `given`, as doubles.
+fn find_bins(given: &ArrayRef, probabilities: &[f64], bins: f64, indices: &mut [u32]) -> Result<()> {
+    type Half = <Float16Type as ArrowPrimitiveType>::Native;
+    let rows = indices.iter_mut().zip(probabilities);
+    match *given.data_type() {
+        DataType::Float16 => {
+            rows.for_each(|(index, &p)| *index = bin_index(p, bins, |edge| Half::from_f64(edge).into()))
+        }
+        DataType::Float32 => rows.for_each(|(index, &p)| *index = bin_index(p, bins, |edge| f64::from(edge as f32))),
+        // Past 15 digits, a decimal's double need not be the nearest.
+        DataType::Decimal64(_, scale @ 16..)
+        | DataType::Decimal128(_, scale @ 16..)
+        | DataType::Decimal256(_, scale @ 16..) => {
+            let (units, one) =
+                (cast(given, &DataType::Decimal256(76, scale))?, i256::from(10).wrapping_pow(scale as u32));
+            for (index, &units) in indices.iter_mut().zip(units.as_primitive::<Decimal256Type>().values()) {
+                *index = ((units * i256::from(bins as i64) - i256::ONE) / one).as_i128() as u32;
+            }
+        }
+        _ => rows.for_each(|(index, &p)| *index = bin_index(p, bins, |edge| edge)),
+    }
+    Ok(())
+}
+
 struct Probabilities<T> {
     call: Call,
     formula: ProbabilityFormula,
@@ -76,10 +101,7 @@ impl<T: Total<Mass = f64>> State for Probabilities<T> {
         (self.formula.terms)(labels, probabilities, &mut self.terms);
         self.indices.resize(labels.len(), 0);
         if bins > 1.0 {
-            self.indices
-                .iter_mut()
-                .zip(probabilities)
-                .for_each(|(index, &probability)| *index = bin_index(probability, bins));
+            find_bins(&plain(&rows.columns[1])?, probabilities, bins, &mut self.indices)?;
         }
         let places = rows.groups.iter().zip(&self.indices).zip(labels.iter().zip(&self.terms));
         let addition = |((&group, &index), (&label, &term)): ((&usize, &u32), (&u8, &f64)), weight: f64| {

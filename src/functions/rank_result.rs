@@ -25,10 +25,11 @@ pub fn to_array(call: &Call, answers: &Answers) -> Result<ArrayRef> {
 
 /// An entry whose sorted groups the catalogue's formulas can be put to.
 pub trait Answerable: Entry {
+    /// The result takes the weights of the rows without a score, the group, and room for its points.
     fn asker(
         calls: &[Call],
         workspace: &Workspace,
-    ) -> impl Fn(&[Part<Self>], &mut Vec<Point<Self::Mass>>, &mut [Answers]) -> io::Result<()> + Sync;
+    ) -> impl Fn([f64; 2], &[Part<Self>], &mut Vec<Point<Self::Mass>>, &mut [Answers]) -> io::Result<()> + Sync;
 }
 
 trait HasFormula: Mass {
@@ -53,13 +54,14 @@ macro_rules! answered_by_curve {
             fn asker(
                 calls: &[Call],
                 workspace: &Workspace,
-            ) -> impl Fn(&[Part<Self>], &mut Vec<Point<Self::Mass>>, &mut [Answers]) -> io::Result<()> + Sync {
+            ) -> impl Fn([f64; 2], &[Part<Self>], &mut Vec<Point<Self::Mass>>, &mut [Answers]) -> io::Result<()> + Sync {
                 let threshold = thresholds(&calls[0].types[1]);
-                move |sorted, points, answers| {
-                    with_curve(sorted, points, &threshold, &workspace.cancel, |curve| {
+                move |unscored, sorted, points, answers| {
+                    with_curve(sorted, unscored, points, &threshold, &workspace.cancel, |curve| {
                         for (call, answers) in calls.iter().zip(answers) {
-                            match curve.zip(HasFormula::formula(call)) {
-                                Some((curve, formula)) => formula(curve, &call.constants, answers),
+                            let is_defined = curve.has_both_classes() || call.function.bins_null();
+                            match HasFormula::formula(call).filter(|_| is_defined) {
+                                Some(formula) => formula(curve, &call.constants, answers),
                                 None => answers.push_null(),
                             }
                         }
@@ -75,8 +77,8 @@ impl<K: Key> Answerable for Paired<K> {
     fn asker(
         _: &[Call],
         workspace: &Workspace,
-    ) -> impl Fn(&[Part<Self>], &mut Vec<Point<i64>>, &mut [Answers]) -> io::Result<()> + Sync {
-        |sorted, points, answers| {
+    ) -> impl Fn([f64; 2], &[Part<Self>], &mut Vec<Point<i64>>, &mut [Answers]) -> io::Result<()> + Sync {
+        |_, sorted, points, answers| {
             let comparison = auc_compare(&paired_placements(sorted, points, workspace)?);
             for answers in answers {
                 comparison.push_to(answers);

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::io;
 use std::ops::Range;
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DataFusionError, Result};
 
@@ -14,13 +14,15 @@ use super::label::{Labels, ONE};
 use super::rank_result::{Answerable, to_array};
 use super::rows::CleanRows;
 use super::score::{key_bytes, read_keys};
+use super::unscored::Unscored;
 use crate::kernel::vectorised;
 use crate::metrics::answer::Answers;
 use crate::state::ranked::{Entry, Frame, Key, Paired, Source, Store, Weighted, answer_groups};
 use crate::state::workspace::Workspace;
 
-/// The labels' negative values, and the entries of each half.
-pub const STATE_TYPES: [DataType; 3] = [DataType::UInt8, DataType::LargeBinary, DataType::LargeBinary];
+/// The labels' negative values, the rows without a score, and the entries of each half.
+pub const STATE_TYPES: [DataType; 4] =
+    [DataType::UInt8, DataType::LargeBinary, DataType::LargeBinary, DataType::LargeBinary];
 
 /// The rows of many groups, which all rank calls with the same arguments can share.
 pub trait RankStore: State + Any + Sync {
@@ -29,6 +31,8 @@ pub trait RankStore: State + Any + Sync {
     fn spill(&mut self, workspace: &Workspace) -> Result<()>;
     /// The bytes that a spill would free.
     fn spillable(&self) -> usize;
+    /// How many rows were counted instead of kept.
+    fn counted_rows(&self) -> usize;
     /// Answers each of `calls` for `groups`, from the rows in `parts`, which are stores like this.
     fn answer_all(
         &self,
@@ -81,18 +85,36 @@ struct Ranked<E: Entry, R> {
 struct Reader<E: Entry> {
     call: Call,
     labels: Labels,
+    unscored: Unscored,
     keys: Vec<E::Key>,
     tags: Vec<E::Key>,
 }
 
 impl<E: Entry, R: Default> Ranked<E, R> {
     fn new(call: &Call) -> Self {
-        let reader = Reader { call: call.clone(), labels: Labels::default(), keys: Vec::new(), tags: Vec::new() };
+        let reader = Reader {
+            call: call.clone(),
+            labels: Labels::default(),
+            unscored: Unscored::default(),
+            keys: Vec::new(),
+            tags: Vec::new(),
+        };
         Self { reader, rows: R::default() }
     }
 }
 
 impl<E: Entry> Reader<E> {
+    /// Counts the rows without a score, and hands the others to `add`.
+    fn with_scored(&mut self, rows: &CleanRows, add: impl FnOnce(&mut Self, &CleanRows) -> Result<()>) -> Result<()> {
+        let Some(scored) = rows.columns[1].logical_nulls().filter(|scored| scored.null_count() > 0) else {
+            return add(self, rows);
+        };
+        rows.select(!scored.inner(), |rows| {
+            self.labels.read(&self.call, rows).map(|labels| self.unscored.add(rows, labels))
+        })?;
+        rows.select(scored.into_inner(), |rows| add(self, rows))
+    }
+
     /// Checks the rows, and returns what fills in their cells and entries.
     fn read<'a>(&'a mut self, rows: &'a CleanRows) -> Result<impl FnOnce(&mut [u32], &mut [E]) + 'a> {
         let labels = self.labels.read(&self.call, rows)?;
@@ -130,7 +152,8 @@ impl<E: Entry> Reader<E> {
         /// Entries are added so many at a time, to keep them in the cache.
         const STRIDE: usize = 1 << 13;
         self.labels.merge(&exported[0], groups, group_count);
-        for (half, blobs) in exported[1..].iter().enumerate() {
+        self.unscored.merge(&exported[1], groups);
+        for (half, blobs) in exported[2..].iter().enumerate() {
             let blobs = blobs.as_binary::<i64>();
             let ends = blobs.value_offsets();
             let (first, last) = (ends[0] as usize, ends[groups.len()] as usize);
@@ -151,19 +174,20 @@ impl<E: Entry> Reader<E> {
     }
 
     fn size(&self) -> usize {
-        self.labels.size() + (self.keys.capacity() + self.tags.capacity()) * size_of::<E::Key>()
+        self.labels.size() + self.unscored.size() + (self.keys.capacity() + self.tags.capacity()) * size_of::<E::Key>()
     }
 }
 
 impl<E: Answerable> State for Ranked<E, Store<E>> {
     fn update(&mut self, rows: &CleanRows) -> Result<()> {
-        self.rows.add(rows.groups.len(), rows.group_count, self.reader.read(rows)?);
-        Ok(())
+        self.reader.with_scored(rows, |reader, rows| {
+            reader.read(rows).map(|fill| self.rows.add(rows.groups.len(), rows.group_count, fill))
+        })
     }
 
     fn export(&mut self, groups: Range<usize>) -> Result<Vec<ArrayRef>> {
         self.seal();
-        let mut arrays = vec![self.reader.labels.export(groups.clone())];
+        let mut arrays = vec![self.reader.labels.export(groups.clone()), self.reader.unscored.export(groups.clone())];
         for half in [0, 1] {
             let mut blobs = Blobs::new();
             for group in groups.clone() {
@@ -205,6 +229,10 @@ impl<E: Answerable> RankStore for Ranked<E, Store<E>> {
         self.rows.spillable()
     }
 
+    fn counted_rows(&self) -> usize {
+        self.rows.counted_rows()
+    }
+
     fn answer_all(
         &self,
         calls: &[Call],
@@ -219,15 +247,26 @@ impl<E: Answerable> RankStore for Ranked<E, Store<E>> {
             Labels::check(&calls[0], negatives.fold(0, |all, negatives| all | negatives))?;
         }
         let sources: Vec<_> = parts.iter().map(|&(store, group)| Source { store: &store.rows, group }).collect();
-        let answers = answer_groups(&sources, groups, calls.len(), workspace, &E::asker(calls, workspace));
+        let (ask, bins_null) = (E::asker(calls, workspace), calls.iter().any(|call| call.function.bins_null()));
+        let unscored = |group| {
+            let own = parts
+                .iter()
+                .filter(|_| bins_null)
+                .filter_map(|(store, own)| Some(store.reader.unscored.of(own(group)?)));
+            own.fold([0.0; 2], |all, own| [all[0] + own[0], all[1] + own[1]])
+        };
+        let answers = answer_groups(&sources, groups, calls.len(), workspace, &|group, sorted, points, answers| {
+            ask(unscored(group), sorted, points, answers)
+        });
         calls.iter().zip(answers.map_err(failure)?).map(|(call, answers)| to_array(call, &answers)).collect()
     }
 }
 
 impl<E: Answerable> State for Ranked<E, Frame<E>> {
     fn update(&mut self, rows: &CleanRows) -> Result<()> {
-        self.rows.change(rows.groups.len(), rows.leaving, self.reader.read(rows)?);
-        Ok(())
+        self.reader.with_scored(rows, |reader, rows| {
+            reader.read(rows).map(|fill| self.rows.change(rows.groups.len(), rows.leaving, fill))
+        })
     }
 
     fn export(&mut self, groups: Range<usize>) -> Result<Vec<ArrayRef>> {
@@ -237,7 +276,7 @@ impl<E: Answerable> State for Ranked<E, Frame<E>> {
             blobs.end_group();
             blobs.finish()
         };
-        Ok(vec![self.reader.labels.export(groups), half(0), half(1)])
+        Ok(vec![self.reader.labels.export(groups.clone()), self.reader.unscored.export(groups), half(0), half(1)])
     }
 
     fn merge(&mut self, exported: &[ArrayRef], groups: &[usize], group_count: usize) -> Result<()> {
@@ -250,7 +289,10 @@ impl<E: Answerable> State for Ranked<E, Frame<E>> {
         Labels::check(call, self.reader.labels.negatives(0))?;
         let (workspace, mut answers) = (Workspace::unlimited(), [Answers::default()]);
         let ask = E::asker(std::slice::from_ref(call), &workspace);
-        self.rows.sorted().and_then(|sorted| ask(&sorted, &mut Vec::new(), &mut answers)).map_err(failure)?;
+        self.rows
+            .sorted()
+            .and_then(|sorted| ask(self.reader.unscored.of(0), &sorted, &mut Vec::new(), &mut answers))
+            .map_err(failure)?;
         to_array(call, &answers[0])
     }
 

@@ -16,7 +16,7 @@ use super::function::plain_type;
 const STRIDE: usize = 8192;
 static ONE_GROUP: [usize; STRIDE] = [0; STRIDE];
 
-/// Rows that count: none is NULL, filtered out or of weight zero.
+/// Rows that count: none is filtered out or of weight zero, and none is NULL unless NULL has a bin.
 pub struct CleanRows<'a> {
     pub columns: &'a [ArrayRef],
     pub weights: Option<&'a [f64]>,
@@ -27,6 +27,17 @@ pub struct CleanRows<'a> {
 }
 
 impl CleanRows<'_> {
+    /// Hands the `chosen` rows to `take`, if there are any.
+    pub fn select(&self, chosen: BooleanBuffer, take: impl FnOnce(&CleanRows) -> Result<()>) -> Result<()> {
+        let weights = self.weights.map(|weights| Vec::from_iter(chosen.set_indices().map(|row| weights[row])));
+        let (mut columns, mut groups) = (self.columns.to_vec(), Cow::from(self.groups));
+        keep(chosen, &mut columns, &mut groups)?;
+        if groups.is_empty() {
+            return Ok(());
+        }
+        take(&CleanRows { columns: &columns, weights: weights.as_deref(), groups: &groups, ..*self })
+    }
+
     /// What each row adds to a total, unless that is 1.
     pub fn signed_weights(&self) -> Option<Cow<'_, [f64]>> {
         match (self.leaving, self.weights) {
@@ -57,7 +68,8 @@ pub fn for_each_clean(
         let filter = filter.map(|filter| filter.slice(start, len));
         let chosen =
             filter.iter().flat_map(|filter| [Some(NullBuffer::new(filter.values().clone())), filter.nulls().cloned()]);
-        let masks = arrays.iter().map(Array::logical_nulls).chain(chosen);
+        let required = arrays.iter().enumerate().filter(|&(i, _)| !(i == 1 && call.function.bins_null()));
+        let masks = required.map(|(_, array)| array.logical_nulls()).chain(chosen);
         if let Some(kept) = masks.fold(None, |all, mask| NullBuffer::union(all.as_ref(), mask.as_ref())) {
             keep(kept.into_inner(), &mut arrays, &mut indices)?;
         }

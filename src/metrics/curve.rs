@@ -32,13 +32,15 @@ pub enum Points<'a, M> {
     Pieces(&'a dyn Pieces<M>),
 }
 
-/// The operating points of a group that has both classes.
+/// The operating points of a group.
 pub struct Curve<'a, M> {
     pub points: Points<'a, M>,
     pub positives: M,
     pub negatives: M,
     /// Every mass here is the real one times this; see [`Mass::normaliser`].
     pub normaliser: M,
+    /// The weights of the negatives and the positives whose score is NULL, in the user's own units.
+    pub unscored: [f64; 2],
     /// Turns a point's key back into its score.
     pub score: &'a (dyn Fn(u64) -> f64 + Sync),
 }
@@ -57,6 +59,11 @@ impl<M: Mass> Curve<'_, M> {
     /// The lowest score that `point` flags; undefined where it flags nothing.
     pub fn threshold(&self, point: Point<M>) -> f64 {
         if point.flagged() > M::default() { (self.score)(point.key) } else { f64::NAN }
+    }
+
+    /// Whether the rows that have a score are of both classes, as nearly every formula needs.
+    pub fn has_both_classes(&self) -> bool {
+        self.positives > M::default() && self.negatives > M::default()
     }
 
     pub fn tpr(&self, point: Point<M>) -> f64 {
@@ -155,13 +162,14 @@ impl<M: Mass> Curve<'_, M> {
         })
     }
 
-    /// Cuts the scores into `bins` equal shares of `total`, by the mass that `above` finds in the
-    /// point before each. Ties stay whole, and empty bins are left out.
-    pub fn bands(&self, bins: usize, total: M, above: impl Fn(Point<M>) -> M + Sync) -> Vec<Band<M>> {
-        let bin_after = |before: Point<M>| {
-            let share = above(before).times(M::from_count(bins));
-            let reaches = |bin: usize| !total.times(M::from_count(bin)).exceeds(share);
-            let nearest = share.over(total.widen()).round() as usize;
+    /// Cuts the scores into `bins` equal shares of `total`, by the mass that `flagged` finds in each point.
+    /// Tied scores go to the bin that holds their middle, and empty bins are left out.
+    pub fn bands(&self, bins: usize, total: M, flagged: impl Fn(Point<M>) -> M + Sync) -> Vec<Band<M>> {
+        let twice_total = if total > M::default() { total + total } else { M::from_count(1) };
+        let bin_of = |&[before, point]: &[Point<M>; 2]| {
+            let share = (flagged(before) + flagged(point)).times(M::from_count(bins));
+            let reaches = |bin: usize| !twice_total.times(M::from_count(bin)).exceeds(share);
+            let nearest = share.over(twice_total.widen()).round() as usize;
             (nearest - usize::from(!reaches(nearest))).min(bins - 1)
         };
         let push = |bands: &mut Vec<Band<M>>, band: Band<M>| match bands.last_mut() {
@@ -170,8 +178,11 @@ impl<M: Mass> Curve<'_, M> {
         };
         let add = |bands: &mut Vec<Band<M>>, mut points: &[Point<M>]| {
             while let [before, first, ..] = *points {
-                let bin = bin_after(before);
-                let steps = points[..points.len() - 1].partition_point(|&point| bin_after(point) == bin);
+                let bin = bin_of(&[before, first]);
+                let is_in_bin = |start: &Point<M>| {
+                    points.element_offset(start).is_some_and(|at| bin_of(&[*start, points[at + 1]]) == bin)
+                };
+                let steps = points[..points.len() - 1].partition_point(is_in_bin);
                 push(bands, Band { bin, first, last: points[steps], before });
                 points = &points[steps..];
             }

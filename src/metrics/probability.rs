@@ -14,11 +14,13 @@ pub struct Bin {
     pub terms: f64,
 }
 
+/// The first bin, from zero, whose upper edge is not below `probability`, once `round` has taken
+/// that edge to the probability's own type.
 #[inline]
-pub fn bin_index(probability: f64, bins: f64) -> u32 {
-    // The ceiling less one; `ceil` itself is a library call.
-    let scaled = probability * bins;
-    (scaled as u32).saturating_sub(u32::from(f64::from(scaled as u32) >= scaled))
+pub fn bin_index(probability: f64, bins: f64, round: impl Fn(f64) -> f64) -> u32 {
+    // The product is itself rounded, so it only finds the nearest edge: 0.07 × 100 is above 7.
+    let nearest = (probability * bins + 0.5) as u32;
+    nearest.saturating_sub(u32::from(probability <= round(f64::from(nearest) / bins)))
 }
 
 #[inline]

@@ -1,7 +1,7 @@
 //! Areas, curves and tables of a ranking.
 
 use super::answer::record;
-use super::curve::{Curve, Point};
+use super::curve::{Band, Curve, Point};
 use super::cutoff::widest_gap;
 use super::number::{Mass, Number, sum};
 
@@ -118,9 +118,15 @@ pub fn gains_table<M: Mass>(curve: &Curve<M>, bins: f64) -> Vec<Gain> {
 /// The current rows are the curve's positives, and the reference rows its negatives.
 pub fn psi<M: Mass>(curve: &Curve<M>, bins: f64) -> f64 {
     const SMALLEST_SHARE: f64 = 1e-4;
-    sum(curve.bands(bins as usize, curve.negatives, |point| point.fp).iter().map(|band| {
-        let current = (band.last.tp - band.before.tp).over(curve.positives).max(SMALLEST_SHARE);
-        let reference = (band.last.fp - band.before.fp).over(curve.negatives).max(SMALLEST_SHARE);
+    let totals = [curve.count(curve.negatives) + curve.unscored[0], curve.count(curve.positives) + curve.unscored[1]];
+    if totals.contains(&0.0) {
+        return f64::NAN;
+    }
+    let bands = curve.bands(bins as usize, curve.negatives, |point| point.fp).into_iter();
+    let weights =
+        bands.map(|Band { last, before, .. }| [last.fp - before.fp, last.tp - before.tp].map(|mass| curve.count(mass)));
+    sum(weights.chain([curve.unscored]).map(|weights| {
+        let [reference, current] = [0, 1].map(|side| (weights[side] / totals[side]).max(SMALLEST_SHARE));
         (current - reference) * (current / reference).ln()
     }))
 }

@@ -9,6 +9,7 @@ use datafusion::common::Result;
 use itertools::Itertools;
 
 use super::harmless;
+use crate::session::is_threshold;
 
 /// A list in a cell can be a whole curve.
 const MAX_CELL_BYTES: usize = 400;
@@ -31,16 +32,31 @@ impl Cells {
         let numeric = schema.fields().iter().map(|field| field.data_type().is_numeric()).collect();
         let mut rows = Vec::new();
         for batch in batches {
-            let mut columns = batch
-                .columns()
-                .iter()
-                .map(|column| Ok(texts(column, digits)?.into_iter()))
+            let columns = batch.columns().iter().zip(schema.fields());
+            let mut columns = columns
+                .map(|(column, field)| Ok(texts(column, digits.filter(|_| !is_threshold(field)))?.into_iter()))
                 .collect::<Result<Vec<_>>>()?;
             rows.extend(
                 (0..batch.num_rows()).map(|_| columns.iter_mut().map(|column| column.next().flatten()).collect()),
             );
         }
+        for column in schema.fields().iter().positions(|field| is_threshold(field) && field.data_type().is_floating()) {
+            align_points(
+                rows.iter_mut().filter_map(|row: &mut Vec<_>| row[column].as_mut()).collect(),
+                digits.unwrap_or(0),
+            );
+        }
         Ok(Self { names, numeric, rows })
+    }
+}
+
+/// Pads numbers with zeros to one number of decimal places, and at least so many.
+fn align_points(mut numbers: Vec<&mut String>, digits: usize) {
+    let places =
+        |number: &str| number.split_once('.').filter(|_| !number.contains('e')).map(|(_, places)| places.len());
+    let most = numbers.iter().filter_map(|number| places(number)).fold(digits, usize::max);
+    for number in &mut numbers {
+        number.extend(places(number).map(|places| "0".repeat(most - places)));
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, make_array};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::Result;
 
 pub type Pieces = Box<dyn Iterator<Item = Result<RecordBatch>>>;
@@ -58,7 +58,17 @@ fn flatten(batch: &RecordBatch, list: Option<usize>, rows: &[u32], items: &[Opti
     let mut names = HashSet::new();
     let are_unique = columns.iter().all(|(name, ..)| names.insert(name.clone()));
     let named = columns.into_iter().map(|(name, path, column)| (if are_unique { name } else { path }, column, true));
-    Ok(RecordBatch::try_from_iter_with_nullable(named)?)
+    let flat = RecordBatch::try_from_iter_with_nullable(named)?;
+    // A column that is left as it was keeps its metadata.
+    let with_metadata = |field: &FieldRef| match batch.schema_ref().field_with_name(field.name()) {
+        Ok(own) if !own.metadata().is_empty() => Arc::new(Field::clone(field).with_metadata(own.metadata().clone())),
+        _ => Arc::clone(field),
+    };
+    if batch.schema_ref().fields().iter().all(|field| field.metadata().is_empty()) {
+        return Ok(flat);
+    }
+    let schema = Schema::new(flat.schema_ref().fields().iter().map(with_metadata).collect::<Vec<_>>());
+    Ok(flat.with_schema(Arc::new(schema))?)
 }
 
 fn add_leaves(name: &str, path: &str, column: ArrayRef, leaves: &mut Vec<(String, String, ArrayRef)>) -> Result<()> {

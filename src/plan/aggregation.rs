@@ -11,6 +11,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy, evaluate_group_by};
 use datafusion::physical_plan::empty::EmptyExec;
 
@@ -34,8 +35,8 @@ pub struct Aggregation {
     pub stage: Stage,
     pub group_by: PhysicalGroupBy,
     pub key_types: Vec<DataType>,
-    /// Every argument and filter, once.
-    pub inputs: Vec<Expression>,
+    /// Every argument and filter, once unless it is volatile.
+    inputs: Vec<Input>,
     /// Of the inputs, or in the final stage of the states.
     pub input_types: Vec<DataType>,
     /// Rank calls with the same arguments, which share one store and one sort.
@@ -54,6 +55,13 @@ pub struct Aggregation {
 pub enum Output {
     Ranked { ranking: usize, call: usize },
     Other(usize),
+}
+
+#[derive(Debug)]
+struct Input {
+    expression: Expression,
+    /// The filter outside which it may fail, by its place among the inputs before this one.
+    guard: Option<usize>,
 }
 
 /// Which of the inputs a call takes.
@@ -89,7 +97,7 @@ impl Aggregation {
             expressions.iter().map(|e| e.data_type(&input_schema)).collect::<Result<Vec<_>>>()
         };
         let (mut inputs, mut rankings, mut others, mut outputs) =
-            (Vec::new(), Vec::<(Feed, Vec<Call>)>::new(), Vec::new(), Vec::new());
+            (Vec::<Input>::new(), Vec::<(Feed, Vec<Call>)>::new(), Vec::new(), Vec::new());
         for (aggregate, filter) in partial.aggr_expr().iter().zip(partial.filter_expr()) {
             let arguments = aggregate.expressions();
             let planned = |function| Call::planned(function, &arguments, &types(&arguments)?, aggregate.is_distinct());
@@ -123,7 +131,11 @@ impl Aggregation {
         let states = || state_types(rankings.len(), &others);
         Ok(Self {
             stage,
-            input_types: if stage == Stage::Final { states()? } else { types(&inputs)? },
+            input_types: if stage == Stage::Final {
+                states()?
+            } else {
+                types(&Vec::from_iter(inputs.iter().map(|input| Arc::clone(&input.expression))))?
+            },
             schema: if stage == Stage::Partial {
                 unnamed(&key_types, &Vec::from_iter(states()?.into_iter().map(as_sent)))
             } else {
@@ -151,8 +163,16 @@ impl Aggregation {
         } else {
             evaluate_group_by(&self.group_by, batch)?
         };
-        let inputs = self.inputs.iter().map(|input| input.evaluate(batch)?.into_array(batch.num_rows()));
-        Ok((key_sets, inputs.collect::<Result<_>>()?))
+        let mut inputs = Vec::<ArrayRef>::with_capacity(self.inputs.len());
+        for Input { expression, guard } in &self.inputs {
+            // Picking the rows costs more than most expressions, so that is left until one fails.
+            let values = expression.evaluate(batch).or_else(|error| match guard {
+                Some(guard) => expression.evaluate_selection(batch, inputs[*guard].as_boolean()),
+                None => Err(error),
+            })?;
+            inputs.push(values.into_array(batch.num_rows())?);
+        }
+        Ok((key_sets, inputs))
     }
 
     /// The input columns that are only ever interned, as keys or classes, and so may be dictionaries.
@@ -175,7 +195,7 @@ impl Aggregation {
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.group_by.expr().iter().map(|(key, _)| key).chain(&self.inputs)
+        self.group_by.expr().iter().map(|(key, _)| key).chain(self.inputs.iter().map(|input| &input.expression))
     }
 }
 
@@ -200,17 +220,20 @@ pub fn unnamed<'a>(keys: &'a [DataType], rest: &'a [DataType]) -> SchemaRef {
     Arc::new(Schema::new(keys.iter().map(plain_type).chain(rest).enumerate().map(field).collect::<Vec<_>>()))
 }
 
-fn feed(inputs: &mut Vec<Expression>, arguments: &[Expression], filter: Option<&Expression>) -> Feed {
-    let mut input = |expression: &Expression| {
-        inputs.iter().position(|known| known == expression).unwrap_or_else(|| {
-            inputs.push(Arc::clone(expression));
+fn feed(inputs: &mut Vec<Input>, arguments: &[Expression], filter: Option<&Expression>) -> Feed {
+    let mut input = |expression: &Expression, guard: Option<usize>| {
+        let guard = guard.filter(|_| !expression.is::<Column>());
+        let is_same =
+            |known: &Input| known.expression.eq(expression) && known.guard == guard && !is_volatile(expression);
+        inputs.iter().position(is_same).unwrap_or_else(|| {
+            inputs.push(Input { expression: Arc::clone(expression), guard });
             inputs.len() - 1
         })
     };
-    let filter = filter.map(&mut input);
+    let filter = filter.map(|filter| input(filter, None));
     let argument = |argument: &Expression| match argument.downcast_ref::<Literal>() {
         Some(literal) => Argument::Literal(literal.value().clone()),
-        None => Argument::Input(input(argument)),
+        None => Argument::Input(input(argument, filter)),
     };
     Feed { arguments: arguments.iter().map(argument).collect(), filter }
 }

@@ -13,8 +13,8 @@ use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 
 use super::aggregation::{Aggregation, unnamed};
-use super::unslice::compact;
 use crate::functions::failure;
+use crate::host::compact;
 use crate::kernel::in_eights;
 use crate::state::workspace::{SpillFile, Workspace};
 

@@ -44,6 +44,10 @@ pub fn keep_dictionaries(plan: &Arc<dyn ExecutionPlan>, wanted: &BTreeSet<usize>
             return Ok(Arc::clone(plan));
         };
     let input = keep_dictionaries(plan.children()[0], &wanted_below)?;
+    // Given another input, a projection would keep its old schema.
+    if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+        return Ok(Arc::new(ProjectionExec::try_new(projection.expr().to_vec(), input)?));
+    }
     Arc::clone(plan).replace_children(vec![input], ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))
 }
 

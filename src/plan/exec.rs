@@ -6,9 +6,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput, SpillMetrics,
-};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
@@ -91,7 +89,7 @@ impl ExecutionPlan for MetricsExec {
         let batches = if aggregation.stage == Stage::Partial {
             partial::run(aggregation, self.input.execute(partition, Arc::clone(&context))?, context).boxed()
         } else {
-            let resources = Resources::new(context, SpillMetrics::new(&self.metrics, partition))?;
+            let resources = Resources::new(context, &self.metrics)?;
             futures::stream::once(phases::run(aggregation, Arc::clone(&self.input), resources)).try_flatten().boxed()
         };
         let batches = batches.map(move |batch| batch.record_output(&baseline));

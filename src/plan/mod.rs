@@ -15,7 +15,6 @@ mod phases;
 mod resources;
 mod rule;
 mod table;
-mod unslice;
 
 pub use dictionary::DictionaryColumns;
 pub use rule::add_rules;
@@ -23,5 +22,4 @@ pub use rule::add_rules;
 pub use {
     aggregation::{Aggregation, Stage},
     exec::MetricsExec,
-    unslice::UnsliceExec,
 };

@@ -117,7 +117,9 @@ impl Reader {
             let (key_sets, inputs) = aggregation.evaluate(&batch)?;
             for keys in key_sets {
                 match &mut self.buckets {
-                    Some(buckets) => buckets.push(&keys, &inputs)?,
+                    Some(buckets) => {
+                        buckets.push(&keys, &inputs).map(|()| resources.bucketed_rows.add(batch.num_rows()))?
+                    }
                     None => self.table.update(&keys, &inputs, batch.num_rows())?,
                 }
             }
@@ -131,6 +133,7 @@ impl Reader {
                 self = resources.spawn(|_| self.spill()).await?;
             }
         }
+        resources.counted_rows.add(self.table.counted_rows());
         self.buckets.iter_mut().try_for_each(Buckets::seal)?;
         Ok(self)
     }
@@ -193,15 +196,16 @@ impl ByBucket {
 
     fn answer(&self, bucket: usize, workspace: &Workspace) -> Result<RecordBatch> {
         let (mut table, workspace) = (Table::new(&self.aggregation)?, workspace.share(2));
+        // First, as they were read: only the first piece of a group's state has its ordinary aggregates.
+        for (other, order, groups) in &self.tables {
+            table.join(other, &groups[order.rows(bucket)])?;
+        }
         for buckets in &self.buckets {
             buckets.read(bucket, |keys, inputs, rows| {
                 workspace.cancel.check().map_err(failure)?;
                 table.update(keys, inputs, rows)?;
                 if table.spillable() > workspace.budget { table.spill(&workspace) } else { Ok(()) }
             })?;
-        }
-        for (other, order, groups) in &self.tables {
-            table.join(other, &groups[order.rows(bucket)])?;
         }
         table.answer(&workspace)
     }

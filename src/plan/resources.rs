@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
-use datafusion::physical_plan::metrics::SpillMetrics;
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics};
 use futures::channel::oneshot;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -20,10 +20,13 @@ pub struct Resources {
     /// Half of the memory limit. The other half is for the rows that are held.
     pub workspace: Workspace,
     pub threads: ThreadPool,
+    /// For EXPLAIN ANALYZE: the rows that were counted instead of sorted, and those set aside in buckets.
+    pub counted_rows: Count,
+    pub bucketed_rows: Count,
 }
 
 impl Resources {
-    pub fn new(context: Arc<TaskContext>, metrics: SpillMetrics) -> Result<Arc<Self>> {
+    pub fn new(context: Arc<TaskContext>, metrics: &ExecutionPlanMetricsSet) -> Result<Arc<Self>> {
         let limit = match context.memory_pool().memory_limit() {
             MemoryLimit::Finite(limit) => limit,
             MemoryLimit::Infinite | MemoryLimit::Unknown => usize::MAX,
@@ -31,9 +34,11 @@ impl Resources {
         let threads = ThreadPoolBuilder::new().num_threads(context.session_config().target_partitions()).build();
         let threads = threads
             .map_err(|error| exec_datafusion_err!("cannot start threads: {error}; ask for fewer with --threads"))?;
-        let disk = Arc::new(SessionDisk { context: Arc::clone(&context), metrics });
+        let disk = Arc::new(SessionDisk { context: Arc::clone(&context), metrics: SpillMetrics::new(metrics, 0) });
         let workspace = Workspace { budget: limit / 2, cancel: Cancel::default(), disk: Some(disk) };
-        Ok(Arc::new(Self { context, workspace, threads }))
+        let [counted_rows, bucketed_rows] =
+            ["counted_rows", "bucketed_rows"].map(|name| MetricBuilder::new(metrics).counter(name, 0));
+        Ok(Arc::new(Self { context, workspace, threads, counted_rows, bucketed_rows }))
     }
 
     pub fn reservation(&self) -> MemoryReservation {

@@ -8,15 +8,14 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
-use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::aggregation::{Aggregation, Stage};
 use super::dictionary::keep_dictionaries;
 use super::early_checks::EarlyChecks;
 use super::exec::MetricsExec;
-use super::unslice::UnsliceExec;
 use crate::functions::function_of;
+use crate::host::Safeguards;
 
 pub fn add_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let rules = &mut builder.physical_optimizers().get_or_insert_with(PhysicalOptimizer::default).rules;
@@ -43,40 +42,6 @@ impl PhysicalOptimizerRule for UseMetricsExec {
 
     fn name(&self) -> &'static str {
         "rocql"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
-
-/// Wraps those of DataFusion's operators that would outlast their query or overstate their memory.
-#[derive(Debug)]
-struct Safeguards;
-
-impl PhysicalOptimizerRule for Safeguards {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let unslice = |plan: Arc<dyn ExecutionPlan>| {
-            if !UnsliceExec::is_needed_under(&*plan) {
-                return Ok(Transformed::no(plan));
-            }
-            let mut inputs: Vec<_> = plan.children().into_iter().cloned().collect();
-            inputs[0] = Arc::new(UnsliceExec(Arc::clone(&inputs[0])));
-            replace_children_if_necessary(plan, inputs).map(Transformed::yes)
-        };
-        // DataFusion checks for a dropped query only as it reads, and these multiply rows.
-        let interrupt = |plan: Arc<dyn ExecutionPlan>| {
-            Ok(if plan.name().ends_with("JoinExec") || plan.name() == "UnnestExec" {
-                Transformed::yes(Arc::new(CooperativeExec::new(plan)) as _)
-            } else {
-                Transformed::no(plan)
-            })
-        };
-        plan.transform_up(unslice).data()?.transform_up(interrupt).data()
-    }
-
-    fn name(&self) -> &'static str {
-        "rocql_safeguards"
     }
 
     fn schema_check(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array, new_empty_array};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, filter, take_arrays};
 use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
@@ -72,7 +72,8 @@ impl Table {
         }
         for ((feed, calls), store) in self.aggregation.rankings.iter().zip(&mut self.rankings) {
             let (arrays, filter) = feed.select(inputs, rows)?;
-            for_each_clean(&calls[0], &arrays, Some((&self.groups, self.len)), filter, |rows| store.update(&rows))?;
+            let call = calls.iter().find(|call| call.function.bins_null()).unwrap_or(&calls[0]);
+            for_each_clean(call, &arrays, Some((&self.groups, self.len)), filter, |rows| store.update(&rows))?;
         }
         for ((feed, _), accumulator) in self.aggregation.others.iter().zip(&mut self.others) {
             let (arrays, filter) = feed.select(inputs, rows)?;
@@ -84,9 +85,11 @@ impl Table {
     /// Adds groups that have no rows.
     pub fn add_empty(&mut self, keys: &[ArrayRef], groups: usize) -> Result<()> {
         self.find_groups(keys, groups)?;
-        let inputs: Vec<_> = self.aggregation.input_types.iter().map(new_empty_array).collect();
+        // An accumulator takes a new group to have had a value, unless its row was filtered out.
+        let inputs: Vec<_> = self.aggregation.input_types.iter().map(|own| new_null_array(own, groups)).collect();
+        let none = BooleanArray::from(vec![false; groups]);
         for ((feed, _), accumulator) in self.aggregation.others.iter().zip(&mut self.others) {
-            accumulator.update_batch(&feed.select(&inputs, 0)?.0, &[], None, self.len)?;
+            accumulator.update_batch(&feed.select(&inputs, groups)?.0, &self.groups, Some(&none), self.len)?;
         }
         Ok(())
     }
@@ -177,6 +180,10 @@ impl Table {
 
     pub fn spill(&mut self, workspace: &Workspace) -> Result<()> {
         self.rankings.iter_mut().try_for_each(|store| store.spill(workspace))
+    }
+
+    pub fn counted_rows(&self) -> usize {
+        self.rankings.iter().map(|store| store.counted_rows()).sum()
     }
 
     /// The bytes that a spill would free.

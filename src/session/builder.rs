@@ -14,10 +14,10 @@ use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate,
 
 use super::Session;
 use super::frames::Frames;
-use super::syntax::NameCasts;
 use crate::functions::{FUNCTIONS, Function};
 use crate::source::{ExternalTables, FileCatalog, ReadOptions, Stores};
 use crate::state::workspace::spill_error;
+use crate::{host, sql};
 
 /// Adds rocql's functions to any DataFusion session. They are exact there, but neither as fast as
 /// with [`SessionStateBuilderExt::with_rocql`] nor able to spill a large group.
@@ -145,13 +145,13 @@ impl SessionBuilder {
         let external: Arc<dyn TableProviderFactory> = Arc::new(ExternalTables(Arc::clone(&catalog)));
         let factories: HashMap<_, _> =
             ExternalTables::FORMATS.map(|format| (format.to_owned(), Arc::clone(&external))).into();
-        let mut state = SessionStateBuilder::new().with_default_features().with_rocql().with_table_factories(factories);
-        state.expr_planners().get_or_insert_default().insert(0, Arc::new(NameCasts));
-        state = state.with_config(config).with_runtime_env(runtime);
+        let state = SessionStateBuilder::new().with_default_features().with_rocql().with_table_factories(factories);
+        let state = host::add_corrections(sql::add_rules(state.with_config(config).with_runtime_env(runtime)));
         #[cfg(feature = "cluster")]
-        if let Some((urls, access)) = self.workers {
-            state = crate::cluster::use_workers(state, &urls, access, stores)?;
-        }
+        let state = match self.workers {
+            Some((urls, access)) => crate::cluster::use_workers(state, &urls, access, stores)?,
+            None => state,
+        };
         let context = SessionContext::from(state.build());
         context.register_catalog(catalog_name, Arc::new(schemas));
         Ok(Session { context, catalog, frames: Frames::default(), running: Mutex::default() })

@@ -8,6 +8,7 @@ use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::Result;
 
 use super::names::Spelled;
+use crate::host::with_null_keys;
 use crate::source::{lock, sql_names, unique_names};
 
 /// DataFusion deals whole batches to its threads.
@@ -27,8 +28,9 @@ impl Frames {
         let mut slices = Vec::new();
         for batch in batches {
             let rows = batch.num_rows();
+            let columns = batch.columns().iter().map(with_null_keys).collect::<Result<_>>()?;
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            let batch = RecordBatch::try_new_with_options(Arc::clone(&schema), batch.columns().to_vec(), &options)?;
+            let batch = RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?;
             slices.extend((0..rows).step_by(BATCH_ROWS).map(|start| batch.slice(start, BATCH_ROWS.min(rows - start))));
         }
         let table = Arc::new(MemTable::try_new(schema, vec![slices])?);

@@ -3,10 +3,12 @@
 mod builder;
 mod depth;
 mod frames;
+mod lineage;
 mod message;
 mod names;
 mod stray;
 mod syntax;
+mod thresholds;
 
 use std::collections::HashSet;
 use std::io::Read;
@@ -21,18 +23,21 @@ use datafusion::catalog::SchemaProvider;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
 use datafusion::prelude::{DataFrame, SessionContext};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 pub use message::message;
+#[cfg(feature = "output")]
+pub use thresholds::is_threshold;
 
 use self::frames::Frames;
 use self::names::{Spelled, Spellings};
 use crate::fault::of_panic;
-use crate::source::{FileCatalog, FileTable, Reading, lock, rows_scanned};
+use crate::source::{FileCatalog, FileTable, Identity, Reading, lock, rows_scanned};
+use crate::{host, sql};
 
 /// What the `rocql` shell runs on.
 ///
@@ -58,7 +63,7 @@ pub struct Rows {
     pub batches: SendableRecordBatchStream,
     /// False for a statement such as `CREATE VIEW`, which has nothing to show.
     pub is_result: bool,
-    /// The files that the statement reads.
+    /// The files of the tables that the statement names or reads.
     pub files: Vec<PathBuf>,
 }
 
@@ -68,16 +73,19 @@ impl Rows {
     /// # Errors
     /// If it does, under any name.
     pub fn check_output(&self, path: &Path) -> Result<()> {
-        let resolved = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-        let target = resolved(path);
-        if self.files.iter().any(|file| resolved(file) == target) {
-            return plan_err!(
-                "{}: the query reads this file, so it will not write over it; choose another name",
-                path.display()
-            );
-        }
-        Ok(())
+        refuse_as_output(path, &self.files)
     }
+}
+
+fn refuse_as_output<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let target = Identity::of(path);
+    if target.is_some() && inputs.into_iter().any(|input| Identity::of(input) == target) {
+        return plan_err!(
+            "{}: this file is an input, so rocql will not write over it; choose another name",
+            path.display()
+        );
+    }
+    Ok(())
 }
 
 impl Session {
@@ -157,7 +165,7 @@ impl Session {
     /// If the statement is wrong or fails; [`message`] words the error for people.
     pub async fn run(&self, sql: &str) -> Result<Rows> {
         // Other statements keep what they read, so they cannot be started again.
-        let may_guess = syntax::is_query(&syntax::parse(syntax::tokenize(sql)?)?);
+        let may_guess = syntax::is_query(&syntax::parse(sql)?);
         loop {
             let reading = Reading::new(may_guess);
             let outcome = match reading.scope(self.start(sql, &reading)).await {
@@ -198,8 +206,11 @@ impl Session {
         *lock(&self.running) = Some(Arc::downgrade(&plan));
         let mut batches = execute_stream(Arc::clone(&plan), Arc::new(frame.task_ctx()))?;
 
+        let schema = thresholds::marked(&plan.schema(), frame.logical_plan());
+        let is_marked = schema != plan.schema();
+
         // On a task of its own, so that the caller can give up however long an operator keeps its thread.
-        let mut channel = RecordBatchReceiverStreamBuilder::new(plan.schema(), 1);
+        let mut channel = RecordBatchReceiverStreamBuilder::new(Arc::clone(&schema), 1);
         let (sender, files, reading) = (channel.tx(), reading.files(), Arc::clone(reading));
         channel.spawn(async move {
             // The files are looked at again before the first row, and after the last unless all was read by then.
@@ -217,6 +228,7 @@ impl Session {
                     FileCatalog::check_unchanged(&reading).await?;
                 }
                 match next {
+                    Ok(Some(batch)) if is_marked => _ = sender.send(Ok(batch.with_schema(Arc::clone(&schema))?)).await,
                     Ok(Some(batch)) => _ = sender.send(Ok(batch)).await,
                     Ok(None) => return Ok(()),
                     Err(error) if message::may_be_damage(&error) => {
@@ -230,9 +242,9 @@ impl Session {
     }
 
     async fn plan(&self, sql: &str, reading: &Reading) -> Result<DataFrame> {
-        let (state, mut tokens) = (self.context.state(), syntax::tokenize(sql)?);
+        let (state, mut statement) = (self.context.state(), syntax::parse(sql)?);
         let (mut columns, mut named) = (HashSet::new(), Vec::new());
-        for reference in state.resolve_table_references(&syntax::parse(tokens.clone())?)? {
+        for reference in state.resolve_table_references(&statement)? {
             let is_table = reference.schema().is_none() && !state.table_functions().contains_key(reference.table());
             if is_table && let Some(table) = self.catalog.table(reference.table()).await? {
                 columns.extend(table.schema().fields().iter().map(|field| field.name().clone()));
@@ -241,15 +253,36 @@ impl Session {
         }
         named.extend(spelled(&reading.tables()));
         let known = [spelled(&self.catalog.known_tables()), self.frames.columns(None)].concat();
-        let spellings = Spellings::fold(&mut tokens, &columns, &known, named);
-        let statement = syntax::parse(tokens)?;
+        let mut spellings = Spellings::default();
+        if let Some(statement) = syntax::standard_part(&mut statement) {
+            spellings = Spellings::fold(statement, &columns, &known, named);
+            host::correct_syntax(statement)?;
+        }
         let is_query = syntax::is_query(&statement);
         let plan = state
             .statement_to_plan(statement)
             .await
             .map_err(|error| message::suggest_name(error, &state, &self.table_names()))?;
+        // DataFusion's COPY empties its file before it knows whether the query succeeds.
+        if plan.exists(|node| Ok(matches!(node, LogicalPlan::Copy(_))))? {
+            return plan_err!("COPY is not offered; save a result with -o FILE, or with \\o FILE before the query");
+        }
         stray::refuse_ordering(&plan)?;
-        self.context.execute_logical_plan(if is_query { spellings.apply(plan)? } else { plan }).await
+        let plan = match plan {
+            // A view's types are coerced as it is made.
+            LogicalPlan::Ddl(DdlStatement::CreateView(_)) => sql::BEFORE_COERCION.apply(plan)?,
+            _ if is_query => spellings.apply(plan)?,
+            _ => plan,
+        };
+        self.context.execute_logical_plan(plan).await
+    }
+
+    /// Refuses `path` as a place for a result, if it is a file of a table that has a name. With `or_used`,
+    /// also if it is one that any statement has used.
+    #[doc(hidden)]
+    pub fn check_output(&self, path: &Path, or_used: bool) -> Result<()> {
+        let tables = if or_used { self.catalog.known_tables() } else { self.catalog.named_tables() };
+        refuse_as_output(path, tables.iter().flat_map(|table| table.files()).map(|file| &file.path))
     }
 
     /// How many rows the latest statement of [`Self::run`] has read, while it runs.

@@ -4,10 +4,15 @@
 //! the way in, and back on the way out.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
 
 use datafusion::common::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{
+    AccessExpr, ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query,
+    Select, SelectItem, Statement, TableAlias, TableFactor, TableWithJoins, Visit, VisitMut, Visitor, VisitorMut,
+    WildcardAdditionalOptions,
+};
 
 use crate::source::{fold_case, unique_names};
 
@@ -15,31 +20,23 @@ use crate::source::{fold_case, unique_names};
 pub type Spelled = (String, String);
 
 /// How to show the result's columns that have the name of a table's.
+#[derive(Default)]
 pub struct Spellings(HashMap<String, String>);
 
 impl Spellings {
-    /// Rewrites `tokens` to use the `exact` names of the statement's tables. A view may stand on any
+    /// Rewrites the columns in `statement` to the `exact` names of its tables. A view may stand on any
     /// of the `known` columns, but only those that are `named` give the result its spelling.
-    pub fn fold(tokens: &mut [TokenWithSpan], exact: &HashSet<String>, known: &[Spelled], named: Vec<Spelled>) -> Self {
-        let spelled: HashSet<_> = known.iter().map(|(_, spelling)| spelling.as_str()).collect();
-        let mut spellings: HashMap<_, _> = named.into_iter().rev().collect();
-        for token in tokens {
-            let Token::Word(word) = &mut token.token else { continue };
-            let folded = fold_case(&word.value);
-            if !exact.contains(&folded) {
-                continue;
-            }
-            if word.quote_style.is_none() {
-                spellings.remove(&folded);
-                // DataFusion lowers ASCII letters alone.
-                if !word.value.is_ascii() {
-                    word.value = folded;
-                }
-            } else if spelled.contains(word.value.as_str()) && !exact.contains(&word.value) {
-                spellings.insert(folded.clone(), std::mem::replace(&mut word.value, folded));
-            }
-        }
-        Self(spellings)
+    pub fn fold(statement: &mut Statement, exact: &HashSet<String>, known: &[Spelled], named: Vec<Spelled>) -> Self {
+        let mut tables = TableNames::default();
+        let _ = Visit::visit(statement, &mut tables);
+        let mut folder = Folder {
+            exact,
+            spelled: known.iter().map(|(_, spelling)| spelling.as_str()).collect(),
+            tables: tables.0,
+            spellings: named.into_iter().rev().collect(),
+        };
+        let _ = VisitMut::visit(statement, &mut folder);
+        Self(folder.spellings)
     }
 
     /// Also numbers the columns that a join gave one name, of which JSON would keep only the last.
@@ -51,8 +48,171 @@ impl Spellings {
         if columns.iter().map(|column| &column.name).eq(&names) {
             return Ok(plan);
         }
-        LogicalPlanBuilder::from(plan)
-            .project(columns.into_iter().zip(names).map(|(column, name)| Expr::Column(column).alias(name)))?
-            .build()
+        let renamed = columns.into_iter().zip(names).map(|(column, name)| logical::Expr::Column(column).alias(name));
+        LogicalPlanBuilder::from(plan).project(renamed)?.build()
+    }
+}
+
+/// The words that can stand before a column, in lower case.
+#[derive(Default)]
+struct TableNames(HashSet<String>);
+
+impl Visitor for TableNames {
+    type Break = ();
+
+    fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<()> {
+        self.0.extend(name.0.iter().filter_map(ObjectNamePart::as_ident).map(|part| fold_case(&part.value)));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
+        if let TableFactor::Table { alias, .. }
+        | TableFactor::Derived { alias, .. }
+        | TableFactor::NestedJoin { alias, .. }
+        | TableFactor::UNNEST { alias, .. } = table
+        {
+            self.0.extend(alias.iter().map(|alias| fold_case(&alias.name.value)));
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Visits the words that name or define a column, and no table, field or parameter.
+struct Folder<'a> {
+    exact: &'a HashSet<String>,
+    spelled: HashSet<&'a str>,
+    tables: HashSet<String>,
+    spellings: HashMap<String, String>,
+}
+
+impl Folder<'_> {
+    fn column(&mut self, word: &mut Ident) {
+        let folded = fold_case(&word.value);
+        if !self.exact.contains(&folded) {
+            return;
+        }
+        if word.quote_style.is_none() {
+            self.spellings.remove(&folded);
+            // DataFusion lowers ASCII letters alone.
+            if !word.value.is_ascii() {
+                word.value = folded;
+            }
+        } else if self.spelled.contains(word.value.as_str()) && !self.exact.contains(&word.value) {
+            self.spellings.insert(folded.clone(), std::mem::replace(&mut word.value, folded));
+        }
+    }
+
+    /// The column in `table.column.field`, where the table and the field may be absent.
+    fn path<'w>(&mut self, words: impl IntoIterator<Item = &'w mut Ident>) {
+        let mut words: Vec<_> = words.into_iter().collect();
+        let tables = words.iter().take_while(|word| self.tables.contains(&fold_case(&word.value))).count();
+        let place = tables.min(words.len().saturating_sub(1));
+        words.get_mut(place).into_iter().for_each(|word| self.column(word));
+    }
+
+    fn name(&mut self, name: &mut ObjectName) {
+        self.path(name.0.iter_mut().filter_map(|part| match part {
+            ObjectNamePart::Identifier(word) => Some(word),
+            ObjectNamePart::Function(_) => None,
+        }));
+    }
+
+    fn alias(&mut self, alias: &mut TableAlias) {
+        for column in &mut alias.columns {
+            self.column(&mut column.name);
+        }
+    }
+
+    fn wildcard(&mut self, options: &mut WildcardAdditionalOptions) {
+        match &mut options.opt_exclude {
+            Some(ExcludeSelectItem::Single(name)) => self.name(name),
+            Some(ExcludeSelectItem::Multiple(names)) => names.iter_mut().for_each(|name| self.name(name)),
+            None => {}
+        }
+        let excepted = options.opt_except.iter_mut();
+        let excepted =
+            excepted.flat_map(|except| except.additional_elements.iter_mut().chain([&mut except.first_element]));
+        let replaced = options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items);
+        excepted.chain(replaced.map(|item| &mut item.column_name)).for_each(|word| self.column(word));
+    }
+
+    fn joins(&mut self, from: &mut TableWithJoins) {
+        use JoinOperator::{
+            Anti, FullOuter, Inner, Join, Left, LeftAnti, LeftOuter, LeftSemi, Right, RightAnti, RightOuter, RightSemi,
+            Semi,
+        };
+        for join in &mut from.joins {
+            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on)
+            | Semi(on) | LeftSemi(on) | RightSemi(on) | Anti(on) | LeftAnti(on) | RightAnti(on) =
+                &mut join.join_operator
+                && let JoinConstraint::Using(names) = on
+            {
+                for name in names {
+                    self.name(name);
+                }
+            }
+        }
+    }
+}
+
+impl VisitorMut for Folder<'_> {
+    type Break = ();
+
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<()> {
+        match statement {
+            Statement::Insert(insert) => insert.columns.iter_mut().for_each(|name| self.name(name)),
+            Statement::CreateView(view) => view.columns.iter_mut().for_each(|column| self.column(&mut column.name)),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+        query.with.iter_mut().flat_map(|with| &mut with.cte_tables).for_each(|table| self.alias(&mut table.alias));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        for item in &mut select.projection {
+            match item {
+                SelectItem::ExprWithAlias { alias, .. } => self.column(alias),
+                SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => self.wildcard(options),
+                _ => {}
+            }
+        }
+        select.from.iter_mut().for_each(|from| self.joins(from));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
+        match table {
+            TableFactor::NestedJoin { table_with_joins, .. } => self.joins(table_with_joins),
+            TableFactor::Table { alias: Some(alias), .. }
+            | TableFactor::Derived { alias: Some(alias), .. }
+            | TableFactor::UNNEST { alias: Some(alias), .. } => self.alias(alias),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        match expr {
+            Expr::Identifier(word) => self.column(word),
+            Expr::CompoundIdentifier(words) => self.path(words),
+            // In `a.b[1]`, what follows a dot would be visited as a column of its own.
+            Expr::CompoundFieldAccess { root, access_chain } if let Expr::Identifier(first) = &**root => {
+                let word = |step: &AccessExpr| match step {
+                    AccessExpr::Dot(Expr::Identifier(word)) => Some(word.clone()),
+                    _ => None,
+                };
+                let words: Vec<_> = std::iter::once(first.clone()).chain(access_chain.iter().map_while(word)).collect();
+                if words.len() > 1 {
+                    access_chain.drain(..words.len() - 1);
+                    **root = Expr::CompoundIdentifier(words);
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
     }
 }

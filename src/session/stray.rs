@@ -7,6 +7,7 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, SortExpr};
 
+use super::lineage::{self, Origin};
 use super::message;
 use crate::source::{Column, FileTable, Reading, Stray};
 
@@ -75,30 +76,10 @@ pub fn refuse_ordering(plan: &LogicalPlan) -> Result<()> {
 
 /// The stray column whose values an expression of `node` hands on unchanged.
 fn origin(node: &LogicalPlan, expr: &Expr) -> Option<(String, Stray)> {
-    match expr {
-        Expr::Alias(alias) => origin(node, &alias.expr),
-        Expr::ScalarFunction(call) if matches!(call.name(), "nullif" | "coalesce" | "nvl") => {
-            origin(node, call.args.first()?)
-        }
-        Expr::Column(column) => node
-            .inputs()
-            .into_iter()
-            .find_map(|input| output_origin(input, input.schema().maybe_index_of_column(column)?)),
-        _ => None,
-    }
-}
-
-fn output_origin(node: &LogicalPlan, output: usize) -> Option<(String, Stray)> {
-    match node {
-        LogicalPlan::TableScan(scan) => {
-            let provider = source_as_provider(&scan.source).ok()?;
-            let column = provider.downcast_ref::<FileTable>()?.columns.get(output)?;
-            Some((column.name.clone(), column.stray.clone()?))
-        }
-        LogicalPlan::Projection(projection) => origin(node, projection.expr.get(output)?),
-        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) => {
-            node.inputs().into_iter().find_map(|input| output_origin(input, output))
-        }
-        _ => origin(node, &Expr::from(node.schema().qualified_field(output))),
-    }
+    lineage::of_expr(node, expr).into_iter().find_map(|origin| {
+        let Origin::Stored(scan, column) = origin else { return None };
+        let provider = source_as_provider(&scan.source).ok()?;
+        let column = provider.downcast_ref::<FileTable>()?.columns.get(column)?;
+        Some((column.name.clone(), column.stray.clone()?))
+    })
 }

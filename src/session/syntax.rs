@@ -2,10 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DataFusionError, Result, plan_err};
-use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
+use datafusion::common::{Result, plan_err};
 use datafusion::sql::parser::{DFParserBuilder, ParserInput, Statement};
 use datafusion::sql::sqlparser::ast::{
     self, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, Value, VisitMut, VisitorMut,
@@ -16,41 +13,44 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::source::unique_names;
+use crate::sql::Dialect;
 
 const SHOW_TABLES: &str =
     "SELECT table_name AS name FROM information_schema.tables WHERE table_schema <> 'information_schema' ORDER BY 1";
 
-pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
-    Tokenizer::new(&GenericDialect, sql)
-        .tokenize_with_location()
-        .map_err(|error| DataFusionError::from(ParserError::from(error)))
-}
-
-pub fn parse(mut tokens: Vec<TokenWithSpan>) -> Result<Statement> {
+pub fn parse(sql: &str) -> Result<Statement> {
+    let mut tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let keyword =
         |token: &TokenWithSpan| if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
     match tokens.iter().take(4).map(keyword).collect::<Vec<_>>()[..] {
-        // DataFusion's COPY empties its file before it knows whether the query succeeds.
-        [Keyword::COPY, ..] => {
-            return plan_err!("COPY is not offered; save a result with -o FILE, or with \\o FILE before the query");
-        }
-        [Keyword::SHOW, Keyword::TABLES] => return parse(tokenize(SHOW_TABLES)?),
+        [Keyword::SHOW, Keyword::TABLES] => return parse(SHOW_TABLES),
         // Every table ends with the session.
         [Keyword::CREATE, Keyword::TEMP | Keyword::TEMPORARY, ..] => _ = tokens.remove(1),
         [Keyword::CREATE, Keyword::OR, Keyword::REPLACE, Keyword::TEMP | Keyword::TEMPORARY] => _ = tokens.remove(3),
         _ => {}
     }
-    let mut statements =
-        DFParserBuilder::new(ParserInput::Tokens(with_field_subscripts(tokens))).build()?.parse_statements()?;
+    let mut statements = DFParserBuilder::new(ParserInput::Tokens(with_field_subscripts(tokens)))
+        .with_dialect(&Dialect)
+        .build()?
+        .parse_statements()?;
     let (Some(statement), None) = (statements.pop_front(), statements.pop_front()) else {
         return plan_err!("give one statement at a time");
     };
     let mut statement = super::depth::check(statement)?;
-    if let Statement::Statement(statement) = &mut statement {
+    if let Some(statement) = standard_part(&mut statement) {
         let _ = statement.visit(&mut NameAsWritten);
     }
     Ok(statement)
+}
+
+/// The statement, or the one that it explains, unless it is one of DataFusion's own.
+pub fn standard_part(statement: &mut Statement) -> Option<&mut ast::Statement> {
+    match statement {
+        Statement::Statement(statement) => Some(statement),
+        Statement::Explain(explain) => standard_part(&mut explain.statement),
+        _ => None,
+    }
 }
 
 pub fn is_query(statement: &Statement) -> bool {
@@ -135,28 +135,5 @@ impl VisitorMut for NameAsWritten {
             *item = SelectItem::ExprWithAlias { expr, alias: Ident::with_quote('"', name) };
         }
         ControlFlow::Continue(())
-    }
-}
-
-/// DataFusion leaves casts out of a call's name, and then refuses two calls that differ only by one.
-#[derive(Debug)]
-pub struct NameCasts;
-
-fn name_casts(arguments: &mut [Expr]) -> Result<()> {
-    for argument in arguments {
-        if argument.exists(|expr| Ok(matches!(expr, Expr::Cast(_) | Expr::TryCast(_))))? && argument.any_column_refs() {
-            *argument = argument.clone().alias(argument.to_string());
-        }
-    }
-    Ok(())
-}
-
-impl ExprPlanner for NameCasts {
-    fn plan_aggregate(&self, mut call: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
-        name_casts(&mut call.args).map(|()| PlannerResult::Original(call))
-    }
-
-    fn plan_window(&self, mut call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
-        name_casts(&mut call.args).map(|()| PlannerResult::Original(call))
     }
 }

@@ -17,7 +17,7 @@ use super::reading::{Doubt, lock};
 use super::remote::failed;
 use super::stream::joined;
 use super::table::{FileTable, Location};
-use super::{ReadOptions, Reading, Stores, expand_home, file_error, hide_secrets, is_url, storage_fault};
+use super::{ReadOptions, Reading, Stores, expand_path, file_error, hide_secrets, is_url, storage_fault};
 use crate::kernel::{Cancel, CancelOnDrop};
 use crate::state::workspace::spill_error;
 
@@ -42,7 +42,7 @@ impl FileCatalog {
 
     /// Opens a file, a folder, a glob, a URL or a named pipe.
     pub async fn open(&self, path: &Path, options: ReadOptions) -> Result<Arc<FileTable>> {
-        let path = expand_home(path);
+        let path = expand_path(path);
         if path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
             let pipe = File::open(&path).map_err(|error| file_error(&path, error))?;
             return self.open_stream(&path, pipe, options).await;
@@ -141,6 +141,11 @@ impl FileCatalog {
     /// Every table of files that has been used.
     pub fn known_tables(&self) -> Vec<Arc<FileTable>> {
         self.files().values().map(|(table, _)| Arc::clone(table)).collect()
+    }
+
+    /// The tables of files that were given a name.
+    pub fn named_tables(&self) -> Vec<Arc<FileTable>> {
+        self.files().values().filter(|(_, named)| *named).map(|(table, _)| Arc::clone(table)).collect()
     }
 
     /// A table of files, if `name` is one.

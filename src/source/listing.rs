@@ -14,9 +14,14 @@ use super::{ReadOptions, Stores, file_error, is_url};
 pub const TABLE_LOGS: [&str; 3] = ["_delta_log", ".hoodie", "_spark_metadata"];
 pub const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-/// A path with the home folder for a leading `~`, which no shell has expanded inside SQL.
+/// A path with the home folder for a leading `~`, which no shell has expanded inside SQL, or the path
+/// that a `file://` URL stands for.
 #[must_use]
-pub fn expand_home(path: &Path) -> PathBuf {
+pub fn expand_path(path: &Path) -> PathBuf {
+    let url = path.to_str().filter(|_| is_url(path)).and_then(|url| url::Url::parse(&url.replace('?', "%3F")).ok());
+    if let Some(local) = url.filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok()) {
+        return local;
+    }
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),

@@ -9,7 +9,7 @@ use datafusion::common::stats::Precision;
 use datafusion::common::{Result, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::object_store::ObjectStoreUrl;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::physical_plan::{FileGroup, FileGroupPartitioner, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
@@ -114,10 +114,21 @@ pub fn scan(request: Request, session: &dyn Session) -> Result<Arc<dyn Execution
     let table_schema = TableSchema::builder(schema).with_table_partition_cols(request.key_fields).build();
     let statistics = Statistics::new_unknown(table_schema.table_schema()).with_num_rows(Precision::Exact(rows));
     let source = ParquetSource::new(table_schema).with_table_parquet_options(session.default_table_options().parquet);
+    // Consecutive runs, which keep the order of the rows.
+    let (files, partitions) = ([FileGroup::new(files)], session.config().target_partitions());
+    let runs = FileGroupPartitioner::new()
+        .with_target_partitions(partitions)
+        .with_repartition_file_min_size(session.config_options().optimizer.repartition_file_min_size)
+        .repartition_file_groups(&files);
+    let [files] = files;
     let config = FileScanConfigBuilder::new(store, Arc::new(source))
-        .with_file_groups(FileGroup::new(files).split_files(session.config().target_partitions()))
+        .with_file_groups(runs.unwrap_or_else(|| in_runs(&files, partitions)))
         .with_statistics(statistics)
         .with_projection_indices(Some(request.columns.stored.into_iter().chain(keys).collect()))?
         .with_limit(request.limit);
     Ok(DataSourceExec::from_data_source(config.build()))
+}
+
+fn in_runs(files: &FileGroup, runs: usize) -> Vec<FileGroup> {
+    files.files().chunks(files.len().div_ceil(runs)).map(|run| FileGroup::new(run.to_vec())).collect()
 }

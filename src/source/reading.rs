@@ -37,7 +37,8 @@ pub struct Reading {
     files: Mutex<Vec<PathBuf>>,
     unfinished_scans: AtomicUsize,
     scan_failed: AtomicBool,
-    is_proved_by_first_row: AtomicBool,
+    /// Absent unless scans run elsewhere.
+    is_proved_by_first_row: Mutex<Option<bool>>,
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -69,6 +70,7 @@ impl Reading {
     }
 
     pub(super) fn note_table(&self, name: &str, table: &Arc<FileTable>) {
+        lock(&self.files).extend(table.files().map(|file| file.path.clone()));
         lock(&self.tables).push((name.to_owned(), Arc::clone(table), BTreeSet::new()));
     }
 
@@ -113,16 +115,16 @@ impl Reading {
         lock(&self.files).clone()
     }
 
-    /// For scans that run elsewhere, and that all end before the first row.
+    /// Notes a plan that runs elsewhere, and whether all its scans end before its first row.
     #[cfg(feature = "cluster")]
-    pub fn prove_by_first_row(&self) {
-        self.is_proved_by_first_row.store(true, Ordering::SeqCst);
+    pub fn runs_elsewhere(&self, reads_all_first: bool) {
+        *lock(&self.is_proved_by_first_row).get_or_insert(true) &= reads_all_first;
     }
 
     /// The tables and columns whose types the scans have not proved.
     pub fn unproved(&self, has_first_row: bool) -> Vec<Doubt> {
         let is_proved = self.unfinished_scans.load(Ordering::SeqCst) == 0 && !self.scan_failed.load(Ordering::SeqCst)
-            || has_first_row && self.is_proved_by_first_row.load(Ordering::SeqCst);
+            || has_first_row && *lock(&self.is_proved_by_first_row) == Some(true);
         if is_proved { Vec::new() } else { lock(&self.tables).clone() }
     }
 

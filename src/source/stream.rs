@@ -22,6 +22,7 @@ use super::shard::Shard;
 use super::table::{Request, Selection};
 use super::text::{Block, TextType};
 use super::{Reading, arrow};
+use crate::host::with_null_keys;
 
 pub fn scan(request: Request, session: &dyn Session, reading: Option<&Arc<Reading>>) -> StreamExec {
     let (first, names) = (&request.shards[0], request.shards[0].names());
@@ -142,7 +143,8 @@ fn read(
             let (columns, rows) = (Arc::clone(&columns), batch.num_rows());
             stream::iter((0..rows).step_by(batch_size).map(move |start| {
                 let len = batch_size.min(rows - start);
-                Ok((columns.stored.iter().map(|&i| batch.column(i).slice(start, len)).collect(), len))
+                let arrays = columns.stored.iter().map(|&i| with_null_keys(&batch.column(i).slice(start, len)));
+                Ok((arrays.collect::<Result<_>>()?, len))
             }))
         };
         return aside(move || Ok(arrow::open(&shard.file, &shard.shown)?.1)).map_ok(slices).try_flatten().boxed();

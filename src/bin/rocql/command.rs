@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::ValueEnum;
-use rocql::internal::expand_home;
+use rocql::internal::expand_path;
 use rocql::output::{Format, Style};
 
 use crate::arguments::Table;
@@ -102,14 +102,14 @@ fn plot(shell: &mut Shell, file: &str) -> Result<()> {
         )
         .map(drop);
     }
-    let path = expand_home(file.as_ref());
+    let path = expand_path(file.as_ref());
     shell.save(sql, &path, shell.style.for_file(&path, Some(Format::Plot)).map_err(Failure::Error)?).map(drop)
 }
 
 fn save_next(shell: &mut Shell, file: &str) -> Result<()> {
     shell.next_output = None;
     if !file.is_empty() {
-        let path = expand_home(file.as_ref());
+        let path = expand_path(file.as_ref());
         // Whatever is wrong with it is better said now than after the query.
         shell.style.for_file(&path, None).map_err(Failure::Error)?;
         Destination::file(&path)?;

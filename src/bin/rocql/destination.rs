@@ -4,16 +4,20 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use rocql::internal::{is_url, upload};
+use rocql::internal::{Identity, expand_path, is_url, upload};
 use rocql::output::{Colours, Format, Screen};
+use same_file::Handle;
 use tempfile::NamedTempFile;
 
 use crate::failure::{Failure, Result};
 
 pub enum Destination {
     Stdout,
-    /// Such as `/dev/null` or a named pipe, which is written to and never replaced.
-    Device(File),
+    /// Such as `/dev/stdout` or a named pipe, which is added to and never replaced.
+    Device {
+        path: PathBuf,
+        file: File,
+    },
     File {
         path: PathBuf,
         draft: NamedTempFile,
@@ -23,13 +27,14 @@ pub enum Destination {
 
 impl Destination {
     pub fn file(path: &Path) -> Result<Self> {
+        let path = &expand_path(path);
         let open = || {
             if is_url(path) {
                 return Ok(Self::File { path: path.into(), draft: NamedTempFile::with_prefix("rocql-")?, results: 0 });
             }
             let existing = path.metadata().ok();
-            if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-                return File::create(path).map(Self::Device);
+            if existing.as_ref().is_some_and(|existing| !existing.is_file() || is_open_stream(path)) {
+                return File::options().append(true).open(path).map(|file| Self::Device { path: path.into(), file });
             }
             // A link stays a link, and a file keeps who may read it.
             let path = path.canonicalize().unwrap_or_else(|_| path.into());
@@ -38,15 +43,21 @@ impl Destination {
             existing.into_iter().try_for_each(|existing| draft.as_file().set_permissions(existing.permissions()))?;
             Ok(Self::File { path, draft, results: 0 })
         };
+        if is_redirected(path, Handle::stdin()) {
+            return Err(Failure::at(
+                path,
+                "this file is standard input, so rocql will not write over it; choose another name",
+            ));
+        }
         open().map_err(|error| Failure::at(path, format_args!("cannot write here ({error}); check the folder")))
     }
 
     pub fn path(&self) -> Option<&Path> {
-        if let Self::File { path, .. } = self { Some(path) } else { None }
+        if let Self::File { path, .. } | Self::Device { path, .. } = self { Some(path) } else { None }
     }
 
     pub fn refuse_to_replace(&self, script: &Path) -> Result<()> {
-        if script.canonicalize().is_ok_and(|script| Some(script.as_path()) == self.path()) {
+        if Identity::of(script).is_some_and(|script| Some(script) == self.path().and_then(Identity::of)) {
             return Err(Failure::at(script, "this is the script, so -o will not write over it; choose another name"));
         }
         Ok(())
@@ -59,7 +70,7 @@ impl Destination {
                 return Err(Failure::at(path, "this format holds one result; put \\o FILE before each query instead"));
             }
             Self::File { results, .. } => *results += 1,
-            Self::Device(_) => {}
+            Self::Device { .. } => {}
         }
         Ok(Screen::default())
     }
@@ -67,7 +78,7 @@ impl Destination {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         match self {
             Self::Stdout => Ok(io::stdout().write_all(bytes)?),
-            Self::Device(device) => Ok(device.write_all(bytes)?),
+            Self::Device { file, .. } => Ok(file.write_all(bytes)?),
             Self::File { path, draft, .. } => draft.as_file().write_all(bytes).map_err(|error| not_saved(path, &error)),
         }
     }
@@ -75,7 +86,7 @@ impl Destination {
     pub fn finish(self) -> Result<()> {
         match self {
             Self::Stdout => Ok(io::stdout().flush()?),
-            Self::Device(_) => Ok(()),
+            Self::Device { .. } => Ok(()),
             Self::File { path, results: 0, .. } => {
                 Err(Failure::at(&path, "no statement gave a result to save; end with a SELECT"))
             }
@@ -86,6 +97,20 @@ impl Destination {
             }
         }
     }
+}
+
+/// Whether a standard stream is this regular file.
+fn is_redirected(path: &Path, stream: io::Result<Handle>) -> bool {
+    stream.is_ok_and(|stream| Identity::of(path) == Some(Identity::Local(stream)))
+}
+
+/// Whether the caller has opened this file for the process, as in `-o /dev/fd/3 3>> log`.
+fn is_open_stream(path: &Path) -> bool {
+    let descriptors = Path::new("/dev/fd").canonicalize().ok();
+    let is_descriptor = |path: &Path| {
+        descriptors.is_some() && path.parent().and_then(|folder| folder.canonicalize().ok()) == descriptors
+    };
+    is_descriptor(path) || is_redirected(path, Handle::stdout()) || is_redirected(path, Handle::stderr())
 }
 
 /// What standard output is shown on.

@@ -8,7 +8,7 @@ use std::time::Instant;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures::TryStreamExt;
 use rocql::Rows;
-use rocql::internal::{download, is_url};
+use rocql::internal::{download, expand_path, is_url};
 use rocql::output::{Style, encoder};
 
 use crate::arguments::is_stdin;
@@ -37,10 +37,11 @@ impl Shell {
         if is_stdin(path) {
             return self.run_script(io::stdin());
         }
+        let path = &expand_path(path);
+        self.destination.refuse_to_replace(path)?;
         if is_url(path) {
             return self.run_script(download(path)?);
         }
-        self.destination.refuse_to_replace(path)?;
         self.run_script(File::open(path).map_err(|error| Failure::at(path, error))?)
     }
 
@@ -92,6 +93,8 @@ impl Shell {
     }
 
     pub fn finish(self) -> Result<()> {
+        // The result waits in a draft until now, so any statement may have used the file.
+        self.destination.path().iter().try_for_each(|path| self.engine.session.check_output(path, true))?;
         self.destination.finish()
     }
 }
@@ -100,7 +103,10 @@ impl Shell {
 pub fn show(engine: &Engine, sql: &str, style: Style, destination: &mut Destination) -> Result<bool> {
     engine.run(async {
         let rows = engine.session.run(sql).await?;
-        destination.path().iter().try_for_each(|path| rows.check_output(path))?;
+        destination
+            .path()
+            .iter()
+            .try_for_each(|path| rows.check_output(path).and(engine.session.check_output(path, false)))?;
         let Rows { mut batches, is_result, .. } = rows;
         if !is_result {
             while batches.try_next().await?.is_some() {}

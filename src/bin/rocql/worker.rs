@@ -1,6 +1,6 @@
 //! `rocql worker`.
 
-use rocql::internal::{Identity, Worker};
+use rocql::internal::{TlsFiles, Worker};
 use tokio::runtime::Builder;
 
 use crate::arguments::WorkerArguments;
@@ -10,7 +10,7 @@ use crate::failure::{Result, note};
 /// good order would pass for a whole one.
 pub fn serve(arguments: WorkerArguments) -> Result<()> {
     let WorkerArguments { listen, tls_cert, tls_key, trust, resources } = arguments;
-    let identity = tls_cert.zip(tls_key).map(|(certificate, key)| Identity { certificate, key });
+    let identity = tls_cert.zip(tls_key).map(|(certificate, key)| TlsFiles { certificate, key });
     let (access, session) = (trust.access()?, resources.session()?.build()?);
     let runtime = || Builder::new_multi_thread().worker_threads(resources.threads()).enable_all().build();
     let compute = runtime()?;

@@ -146,7 +146,7 @@ fn roc(label: &str, columns: &Columns) -> [Chart; 2] {
     // A rate stays as it is from one threshold down to the next.
     let steps =
         |rate| thin(columns.pairs("threshold", rate).tuple_windows().flat_map(|(a, b)| [(b.0, a.1), b]), &scores);
-    let at = if threshold.is_nan() { String::new() } else { format!(" at {}", super::short(threshold)) };
+    let at = if threshold.is_nan() { String::new() } else { format!(" at {threshold:?}") };
     let separation = Series {
         legend: legend(label, &format!("KS {ks:.3}{at}")),
         line: steps("tpr"),

@@ -23,9 +23,9 @@ pub struct Source<'a, E: Entry> {
     pub group: &'a (dyn Fn(usize) -> Option<usize> + Sync),
 }
 
-/// Pushes one answer for each metric, given a group's sorted parts and room for its points.
+/// Pushes one answer for each metric, given a group's number, its sorted parts and room for its points.
 pub type Ask<'a, E> =
-    dyn Fn(&[Part<E>], &mut Vec<Point<<E as Entry>::Mass>>, &mut [Answers]) -> io::Result<()> + Sync + 'a;
+    dyn Fn(usize, &[Part<E>], &mut Vec<Point<<E as Entry>::Mass>>, &mut [Answers]) -> io::Result<()> + Sync + 'a;
 
 /// Answers `metrics` metrics for each of `groups`, whose rows are spread over `sources`.
 pub fn answer_groups<E: Entry>(
@@ -40,7 +40,7 @@ pub fn answer_groups<E: Entry>(
         let mut answers = vec![Answers::default(); metrics];
         for group in groups {
             sorter.find(sources, group);
-            sorter.sort(workspace, |sorted| ask(sorted, &mut points, &mut answers))?;
+            sorter.sort(workspace, |sorted| ask(group, sorted, &mut points, &mut answers))?;
         }
         Ok(answers)
     };

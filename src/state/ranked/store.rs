@@ -196,6 +196,10 @@ impl<E: Entry> Store<E> {
         self.rows
     }
 
+    pub fn counted_rows(&self) -> usize {
+        self.tally.rows
+    }
+
     /// The bytes that [`Self::spill`] would free.
     pub fn spillable(&self) -> usize {
         self.staging.size() + self.resident_bytes

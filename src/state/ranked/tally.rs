@@ -21,11 +21,12 @@ pub struct Tally<E: Entry> {
     keys: Vec<E::Key>,
     counts: Grid<i64>,
     cells: usize,
+    pub rows: usize,
 }
 
 impl<E: Entry> Default for Tally<E> {
     fn default() -> Self {
-        Self { coder: E::BARE.then(Default::default), keys: Vec::new(), counts: Grid::default(), cells: 0 }
+        Self { coder: E::BARE.then(Default::default), keys: Vec::new(), counts: Grid::default(), cells: 0, rows: 0 }
     }
 }
 
@@ -46,6 +47,7 @@ impl<E: Entry> Tally<E> {
         self.cells = cells;
         self.counts.reserve(cells, keys.len());
         self.counts.count(rows.cells().iter().zip(&*codes).map(|(&cell, &code)| (cell as usize, code as usize)));
+        self.rows += codes.len();
         rows.clear();
     }
 

@@ -19,18 +19,17 @@ const PIECE_ROWS: usize = 1 << 16;
 /// Points are handed over in blocks that stay in the first-level cache.
 const BLOCK_ROWS: usize = 512;
 
-/// Calls `ask` with the curve of a sorted group, or with `None` if it lacks a class.
+/// Calls `ask` with the curve of a sorted group.
 pub fn with_curve<E: Entry>(
     sorted: &[Part<E>],
+    unscored: [f64; 2],
     points: &mut Vec<Point<E::Mass>>,
     score: &(dyn Fn(u64) -> f64 + Sync),
     cancel: &Cancel,
-    ask: impl FnOnce(Option<&Curve<E::Mass>>),
+    ask: impl FnOnce(&Curve<E::Mass>),
 ) -> io::Result<()> {
     let ask = |points, last: Point<E::Mass>, normaliser| {
-        let curve = Curve { points, positives: last.tp, negatives: last.fp, normaliser, score };
-        let none = E::Mass::default();
-        ask((last.tp > none && last.fp > none).then_some(&curve));
+        ask(&Curve { points, positives: last.tp, negatives: last.fp, normaliser, unscored, score });
     };
     if most_steps(sorted) <= LISTED_ROWS || sorted.iter().all(|part| part.repeated().is_some()) {
         let (points, normaliser) = list(sorted, points)?;

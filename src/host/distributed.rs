@@ -1,0 +1,98 @@
+//! What does not survive the trip to a worker.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, ScalarValue, exec_err, not_impl_err};
+use datafusion::execution::SessionState;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion_distributed::ExecuteTaskRequest;
+use futures::TryStreamExt;
+
+/// Fails if a worker would get another plan than this.
+pub fn check_travels(logical: &LogicalPlan, physical: &Arc<dyn ExecutionPlan>) -> Result<()> {
+    // https://github.com/apache/datafusion/blob/55.0.0/datafusion/physical-plan/src/windows/proto.rs
+    let check = |expr: &Expr| match expr {
+        Expr::WindowFunction(call) if call.params.filter.is_some() || call.params.null_treatment.is_some() => {
+            not_impl_err!("a window loses its FILTER and IGNORE NULLS")
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    logical.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(check)))?;
+    let is_large_list = |field: &FieldRef| field.data_type().to_string().contains("LargeList");
+    if physical.exists(|node| Ok(node.schema().fields().iter().any(is_large_list)))? {
+        return not_impl_err!("Arrow Flight 59 garbles a large list");
+    }
+    Ok(())
+}
+
+/// The plan with the value of each scalar subquery in its place, since a worker cannot be handed one
+/// later. The library would make them joins, which fails inside an aggregate and lets a second row pass:
+/// <https://github.com/datafusion-contrib/datafusion-distributed/blob/main/src/distributed_planner/session_state_builder_ext.rs>
+pub async fn with_subqueries_run(plan: &LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let mut subqueries = Vec::<Subquery>::new();
+    let note = |expr: &Expr, subqueries: &mut Vec<Subquery>| {
+        if let Expr::ScalarSubquery(subquery) = expr
+            && subquery.outer_ref_columns.is_empty()
+            && !subqueries.contains(subquery)
+        {
+            subqueries.push(subquery.clone());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply(|node| node.apply_expressions(|expr| expr.apply(|expr| note(expr, &mut subqueries))))?;
+    let mut values = Vec::new();
+    for Subquery { subquery, .. } in &subqueries {
+        values.push(value_of(state.query_planner().create_physical_plan(subquery, state).await?, state).await?);
+    }
+    let replace = |expr: Expr| match &expr {
+        Expr::ScalarSubquery(subquery) if let Some(i) = subqueries.iter().position(|known| known == subquery) => {
+            Ok(Transformed::yes(lit(values[i].clone())))
+        }
+        _ => Ok(Transformed::no(expr)),
+    };
+    let replace_all = |node: LogicalPlan| {
+        let names = NamePreserver::new(&node);
+        let node = node.map_expressions(|expr| {
+            let name = names.save(&expr);
+            Ok(expr.transform_up(replace)?.update_data(|expr| name.restore(expr)))
+        })?;
+        node.map_data(LogicalPlan::recompute_schema)
+    };
+    if values.is_empty() { Ok(plan.clone()) } else { plan.clone().transform_up(replace_all).data() }
+}
+
+async fn value_of(plan: Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<ScalarValue> {
+    let (null, mut value) = (ScalarValue::try_from(plan.schema().field(0).data_type())?, None);
+    let mut batches = execute_stream(plan, state.task_ctx())?;
+    while let Some(batch) = batches.try_next().await? {
+        match (batch.num_rows(), &value) {
+            (0, _) => {}
+            (1, None) => value = Some(ScalarValue::try_from_array(batch.column(0), 0)?),
+            _ => return exec_err!("Scalar subquery returned more than one row"),
+        }
+    }
+    Ok(value.unwrap_or(null))
+}
+
+/// The partitions of one request share a buffer, so a merge that waits for one of them hangs once
+/// the others have filled it: <https://github.com/datafusion-contrib/datafusion-distributed/pull/419>
+pub fn by_partition(request: &ExecuteTaskRequest) -> Vec<ExecuteTaskRequest> {
+    let alone = |partition: usize| ExecuteTaskRequest {
+        task_key: request.task_key,
+        target_partition_start: partition,
+        target_partition_end: partition + 1,
+        producer_head: request.producer_head.clone(),
+    };
+    (request.target_partition_start..request.target_partition_end).map(alone).collect()
+}
+
+/// The cache tells files apart by path, size and time, but not by bucket:
+/// <https://github.com/apache/datafusion/blob/55.0.0/datafusion/execution/src/cache/cache_manager.rs>
+pub fn forget_footers(runtime: &RuntimeEnv) {
+    runtime.cache_manager.get_file_metadata_cache().update_cache_limit(0);
+}

@@ -1,0 +1,79 @@
+//! Corrections to DataFusion 55 and the libraries around it.
+//!
+//! Each has the link to its fault upstream, and a case in `tests/sql/session/host.slt`, `answers.rs` or `cluster.rs`.
+//! After an upgrade, delete a correction and see whether its case still passes.
+
+mod aggregates;
+mod dictionaries;
+#[cfg(feature = "cluster")]
+pub mod distributed;
+mod nested;
+mod predicates;
+mod row_order;
+mod safeguards;
+mod syntax;
+mod unslice;
+mod using;
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+pub use dictionaries::with_null_keys;
+pub use row_order::RowOrder;
+pub use safeguards::Safeguards;
+pub use syntax::{correct_syntax, parse_is_distinct};
+pub use unslice::compact;
+#[cfg(feature = "cluster")]
+pub use {row_order::numbers_rows, unslice::UnsliceExec};
+
+use crate::rewrite::{Hidden, Rules};
+
+/// Hands its argument on, and so hides it from the optimizer.
+const OPAQUE: Hidden = Hidden::new("__opaque", |values| Ok(values[0].clone()));
+
+const BEFORE_COERCION: Rules = Rules {
+    name: "rocql_host_plans",
+    expressions: &[aggregates::guard_arguments, aggregates::refuse_ignored_distinct],
+    nodes: &[
+        nested::correct_unnest,
+        using::join_on_merged_keys,
+        aggregates::compute_volatile_keys_once,
+        predicates::in_subqueries,
+        row_order::order_partitions,
+    ],
+};
+
+const AFTER_COERCION: Rules = Rules {
+    name: "rocql_host_expressions",
+    expressions: &[
+        nested::mask_fields,
+        predicates::keep_lists_apart,
+        predicates::keep_zone_casts,
+        predicates::keep_case_lazy,
+    ],
+    nodes: &[],
+};
+
+/// `builder` must have its configuration already.
+pub fn add_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    let options = builder.config().get_or_insert_default().options_mut();
+    // It loses a column that is computed under its input's name: https://github.com/apache/datafusion/issues/25414
+    options.optimizer.enable_leaf_expression_pushdown = false;
+    // A LIMIT outside would take any rows: https://github.com/apache/datafusion/issues/13904
+    options.sql_parser.enable_subquery_sort_elimination = false;
+
+    let planners = builder.expr_planners().get_or_insert_default();
+    planners.insert(0, Arc::new(aggregates::NameCasts));
+    planners.insert(0, Arc::new(using::Sides));
+    builder.relation_planners().get_or_insert_default().push(Arc::new(nested::UnnestedRelations));
+    let rules = &mut builder.analyzer().get_or_insert_default().rules;
+    rules.insert(0, Arc::new(BEFORE_COERCION));
+    rules.push(Arc::new(AFTER_COERCION));
+    builder.with_query_planner(Arc::new(RowOrder))
+}
+
+/// The functions that the corrections put into a plan.
+#[cfg(feature = "cluster")]
+pub fn functions() -> [Hidden; 2] {
+    [OPAQUE, nested::MASKED]
+}

@@ -1,0 +1,133 @@
+//! Conditions that the optimizer would change.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::logical_expr::expr::{InSubquery, SetComparison, SetQuantifier};
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, TryCast, lit, scalar_subquery,
+    when,
+};
+
+use super::OPAQUE;
+
+/// `IN (subquery)` is false where it should be NULL, which shows once it is negated. Only a plain,
+/// uncorrelated `WHERE x NOT IN (...)` is right: <https://github.com/apache/datafusion/issues/25347>
+pub fn in_subqueries(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Filter(filter) = &mut node else { return Ok(Transformed::no(node)) };
+    let predicate = correct_in(std::mem::take(&mut filter.predicate), true)?;
+    filter.predicate = predicate.data;
+    Ok(Transformed::new_transformed(node, predicate.transformed))
+}
+
+/// `condition` is one for which NULL and false are alike.
+fn correct_in(condition: Expr, is_conjunct: bool) -> Result<Transformed<Expr>> {
+    match &condition {
+        Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) => {
+            let is_conjunct = is_conjunct && *op == Operator::And;
+            condition.map_children(|side| correct_in(side, is_conjunct))
+        }
+        Expr::InSubquery(test) if !test.negated || (is_conjunct && test.subquery.outer_ref_columns.is_empty()) => {
+            Ok(Transformed::no(condition))
+        }
+        _ => condition.transform_up(|expr| match expr {
+            Expr::InSubquery(test) => with_nulls(test).map(Transformed::yes),
+            other => Ok(Transformed::no(other)),
+        }),
+    }
+}
+
+fn with_nulls(InSubquery { expr: value, subquery, negated }: InSubquery) -> Result<Expr> {
+    let is_in = if subquery.outer_ref_columns.is_empty() {
+        let count_of = |counted: Expr| {
+            let plan =
+                LogicalPlanBuilder::from(Arc::clone(&subquery.subquery)).aggregate(None::<Expr>, [count(counted)])?;
+            plan.build().map(|plan| scalar_subquery(plan.into()))
+        };
+        let (rows, known) = (count_of(lit(1))?, count_of(subquery.subquery.schema().qualified_field(0).into())?);
+        let is_unknown = rows.clone().gt(known).or(value.clone().is_null().and(rows.gt(lit(0))));
+        let is_found = Expr::InSubquery(InSubquery::new(value, subquery, false));
+        when(is_found, lit(true)).when(is_unknown, lit(ScalarValue::Boolean(None))).otherwise(lit(false))?
+    } else {
+        Expr::SetComparison(SetComparison::new(value, subquery, Operator::Eq, SetQuantifier::Any))
+    };
+    Ok(if negated { !is_in } else { is_in })
+}
+
+/// Two IN lists on one value are merged as sets, which forgets NULL:
+/// <https://github.com/apache/datafusion/issues/24246>
+#[expect(clippy::unnecessary_wraps, reason = "all rules have one type")]
+pub fn keep_lists_apart(expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
+    let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) = expr else {
+        return Ok(Transformed::no(expr));
+    };
+    let (mut on_the_left, mut on_the_right) = (Vec::new(), Vec::new());
+    listed_values(&right, &mut on_the_right);
+    if !on_the_right.is_empty() {
+        listed_values(&left, &mut on_the_left);
+    }
+    let is_shared = on_the_left.iter().any(|value| on_the_right.contains(value));
+    let right = if is_shared { OPAQUE.call([*right]).into() } else { right };
+    Ok(Transformed::new_transformed(Expr::BinaryExpr(BinaryExpr { left, op, right }), is_shared))
+}
+
+/// The values that a condition tests against a list, or against several literals that become one.
+fn listed_values<'a>(condition: &'a Expr, values: &mut Vec<&'a Expr>) {
+    match condition {
+        Expr::InList(list) => values.push(&list.expr),
+        Expr::Not(inner) => listed_values(inner, values),
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            if let (Operator::Or, Expr::BinaryExpr(BinaryExpr { left: value, op: Operator::Eq, .. })) = (op, &**right) {
+                values.push(value);
+            }
+            listed_values(left, values);
+            listed_values(right, values);
+        }
+        _ => {}
+    }
+}
+
+/// A cast into a time zone is dropped from a comparison, and its shift with it:
+/// <https://github.com/apache/datafusion/issues/25095>
+pub fn keep_zone_casts(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let is_zone_cast = |operand: &Expr| -> Result<bool> {
+        let (Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field })) = operand else {
+            return Ok(false);
+        };
+        Ok(matches!(field.data_type(), DataType::Timestamp(_, Some(_)))
+            && expr.any_column_refs()
+            && !matches!(expr.get_type(schema)?, DataType::Timestamp(_, Some(_))))
+    };
+    if OPAQUE.is_called_by(&expr) {
+        return Ok(Transformed::no(expr));
+    }
+    expr.map_children(|operand| {
+        Ok(if is_zone_cast(&operand)? { Transformed::yes(OPAQUE.call([operand])) } else { Transformed::no(operand) })
+    })
+}
+
+/// A Boolean CASE is turned into AND and OR, which evaluate a branch on the rows that it guards against.
+/// `CASE true WHEN ...` is left alone:
+/// <https://github.com/apache/datafusion/blob/55.0.0/datafusion/optimizer/src/simplify_expressions/expr_simplifier.rs>
+pub fn keep_case_lazy(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let may_fail = |part: &Expr| {
+        Ok(matches!(
+            part,
+            Expr::ScalarFunction(_)
+                | Expr::Cast(_)
+                | Expr::BinaryExpr(BinaryExpr { op: Operator::Divide | Operator::Modulo, .. })
+        ))
+    };
+    if matches!(&expr, Expr::Case(case) if case.expr.is_none())
+        && expr.get_type(schema)? == DataType::Boolean
+        && expr.exists(may_fail)?
+        && let Expr::Case(case) = &mut expr
+    {
+        case.expr = Some(lit(true).into());
+        return Ok(Transformed::yes(expr));
+    }
+    Ok(Transformed::no(expr))
+}

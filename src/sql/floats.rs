@@ -1,0 +1,171 @@
+//! NaN is neither above nor below anything, and a literal beside a REAL is read as a REAL.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, PrimitiveArray};
+use datafusion::arrow::compute::{cast, nullif};
+use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Field, Float32Type, Float64Type};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::utils::quote_identifier;
+use datafusion::common::{DFSchema, Result, ScalarValue, exec_err};
+use datafusion::logical_expr::{
+    Between, BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, WindowFunctionDefinition, lit,
+};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+
+use crate::functions::{function_of, plain_type};
+use crate::kernel::vectorised;
+use crate::rewrite::{Hidden, on_array, update};
+
+pub const NAN_TO_NULL: Hidden = Hidden { makes_nulls: true, ..Hidden::new("__nan_to_null", nan_to_null) };
+/// Its second argument names the first.
+pub const NAN_TO_ERROR: Hidden = Hidden::new("__nan_to_error", nan_to_error);
+
+/// The name of the cast that [`read_as_real`] gives a literal.
+const LITERAL: &str = "literal";
+
+/// DataFusion ranks NaN above every number, and prunes Parquet as if there were none:
+/// <https://github.com/apache/datafusion/issues/17557>, <https://github.com/apache/datafusion/issues/15812>
+pub fn compare_without_nan(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let is_order = |op: Operator| matches!(op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq);
+    let operands = match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_order(*op) => vec![left, right],
+        Expr::Between(Between { expr, low, high, .. }) => vec![expr, low, high],
+        Expr::SetComparison(comparison) if is_order(comparison.op) => vec![&mut comparison.expr],
+        _ => Vec::new(),
+    };
+    let mut has_changed = false;
+    for operand in operands {
+        if may_be_nan(operand, schema)? {
+            update(operand, |operand| NAN_TO_NULL.call([operand]));
+            has_changed = true;
+        }
+    }
+    Ok(Transformed::new_transformed(expr, has_changed))
+}
+
+fn may_be_nan(operand: &Expr, schema: &DFSchema) -> Result<bool> {
+    Ok(match operand {
+        Expr::Literal(ScalarValue::Float64(Some(real)), _) => real.is_nan(),
+        Expr::Cast(cast) if cast.expr.get_type(schema)?.is_numeric() && !may_be_nan(&cast.expr, schema)? => false,
+        _ if NAN_TO_NULL.is_called_by(operand) || NAN_TO_ERROR.is_called_by(operand) => false,
+        _ => plain_type(&operand.get_type(schema)?).is_floating(),
+    })
+}
+
+/// A metric would skip the rows that [`compare_without_nan`] makes NULL, without a word.
+pub fn refuse_nan_in_metrics(mut expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
+    let arguments = match &mut expr {
+        Expr::AggregateFunction(call) if function_of(&call.func).is_some() => &mut call.params.args,
+        Expr::WindowFunction(call) if matches!(&call.fun, WindowFunctionDefinition::AggregateUDF(udaf) if function_of(udaf).is_some()) => {
+            &mut call.params.args
+        }
+        _ => return Ok(Transformed::no(expr)),
+    };
+    let strict = |expr: Expr| match expr {
+        Expr::ScalarFunction(mut call) if call.name() == NAN_TO_NULL.name => {
+            let operand = call.args.remove(0);
+            let name = operand.try_as_col().map_or("...".into(), |column| quote_identifier(&column.name).into_owned());
+            Ok(Transformed::yes(NAN_TO_ERROR.call([operand, lit(name)])))
+        }
+        _ => Ok(Transformed::no(expr)),
+    };
+    let mut has_changed = false;
+    for argument in arguments {
+        let rewritten = std::mem::take(argument).transform_up(strict)?;
+        (*argument, has_changed) = (rewritten.data, has_changed | rewritten.transformed);
+    }
+    Ok(Transformed::new_transformed(expr, has_changed))
+}
+
+fn nan_to_null(values: &[ColumnarValue]) -> Result<ColumnarValue> {
+    on_array(&values[0], |reals| Ok(find_nans(reals)?.map_or(Ok(Arc::clone(reals)), |nans| nullif(reals, &nans))?))
+}
+
+fn nan_to_error(values: &[ColumnarValue]) -> Result<ColumnarValue> {
+    let name = &values[1];
+    on_array(&values[0], |reals| match (find_nans(reals)?, name) {
+        (Some(nans), ColumnarValue::Scalar(name)) if nans.has_true() => {
+            let subject = if name.to_string() == "..." { "a value".into() } else { name.to_string() };
+            exec_err!(
+                "{subject} holds NaN, which a metric cannot compare; leave such rows out with FILTER (WHERE NOT isnan({name}))"
+            )
+        }
+        _ => Ok(Arc::clone(reals)),
+    })
+}
+
+/// Which rows are NaN, unless one quick pass shows that none is.
+fn find_nans(reals: &ArrayRef) -> Result<Option<BooleanArray>> {
+    fn find<T: ArrowPrimitiveType>(reals: &PrimitiveArray<T>, is_nan: fn(T::Native) -> bool) -> Option<BooleanArray> {
+        #[expect(clippy::eq_op, reason = "NaN alone differs from itself")]
+        let any = vectorised(
+            #[inline(always)]
+            || reals.values().iter().fold(false, |any, real| any | (real != real)),
+        );
+        any.then(|| BooleanArray::from_unary(reals, is_nan))
+    }
+    Ok(match reals.as_primitive_opt::<Float32Type>() {
+        Some(reals) => find(reals, f32::is_nan),
+        None => find(cast(reals, &DataType::Float64)?.as_primitive::<Float64Type>(), f64::is_nan),
+    })
+}
+
+/// Casts a literal to REAL where it is compared with a REAL, or may take the place of one.
+#[expect(clippy::unnecessary_wraps, reason = "all rules have one type")]
+pub fn read_as_real(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let is_literal = |expr: &&mut Expr| matches!(expr, Expr::Literal(ScalarValue::Float64(_), _));
+    // Until its parts are coerced, an expression's type is only that of the first of them.
+    let is_real = |expr: &&mut Expr| {
+        let coerced = Expr::clone(expr).rewrite(&mut TypeCoercionRewriter::new(schema));
+        coerced
+            .and_then(|coerced| coerced.data.get_type(schema))
+            .is_ok_and(|own| *plain_type(&own) == DataType::Float32)
+    };
+    let mut has_changed = false;
+    for peers in values_of_one_type(&mut expr) {
+        let (literals, others): (Vec<_>, Vec<_>) = peers.into_iter().partition(is_literal);
+        if !literals.is_empty() && others.iter().any(is_real) {
+            for literal in literals {
+                let field = Field::new(LITERAL, DataType::Float32, true).into();
+                update(literal, |literal| Expr::Cast(Cast { expr: literal.into(), field }));
+            }
+            has_changed = true;
+        }
+    }
+    Ok(Transformed::new_transformed(expr, has_changed))
+}
+
+/// The sets of an expression's parts that type coercion will give one type.
+fn values_of_one_type(expr: &mut Expr) -> Vec<Vec<&mut Expr>> {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.negate().is_some() => vec![vec![left, right]],
+        Expr::Between(Between { expr, low, high, .. }) => vec![vec![expr, low, high]],
+        Expr::InList(list) => vec![list.list.iter_mut().chain([&mut *list.expr]).collect()],
+        Expr::ScalarFunction(call) if matches!(call.name(), "coalesce" | "nvl" | "nullif" | "least" | "greatest") => {
+            vec![call.args.iter_mut().collect()]
+        }
+        Expr::Case(case) => {
+            let (mut tested, mut results): (Vec<_>, Vec<_>) =
+                case.when_then_expr.iter_mut().map(|(when, then)| (&mut **when, &mut **then)).unzip();
+            tested.extend(case.expr.as_deref_mut());
+            results.extend(case.else_expr.as_deref_mut());
+            vec![tested, results]
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Gives a literal its digits back, where a DOUBLE turned out to be among its peers.
+#[expect(clippy::unnecessary_wraps, reason = "all rules have one type")]
+pub fn keep_double(expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
+    Ok(match &expr {
+        Expr::Cast(outer)
+            if let Expr::Cast(inner) = &*outer.expr
+                && inner.field.name() == LITERAL =>
+        {
+            Transformed::yes(Expr::Cast(Cast { expr: inner.expr.clone(), field: Arc::clone(&outer.field) }))
+        }
+        _ => Transformed::no(expr),
+    })
+}
