@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use itertools::Itertools;
 use rocql::{ClusterAccess, FUNCTIONS, Session};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Folder, Run, are_alike, eventually, reals};
 
@@ -154,13 +154,57 @@ fn other_shapes_of_query_agree() {
         "SELECT t, f1(y, p > t) FROM 'parts', (VALUES (0.2), (0.5)) AS v(t) GROUP BY t ORDER BY t",
         "SELECT arrow_cast([y], 'LargeList(Int32)') AS list, auc(p > 0.5, w) FROM 'parts' GROUP BY 1 ORDER BY 2",
         "SELECT 1 AS n, auc(y, p) FROM 'parts' UNION ALL SELECT 2, ks(y, p) FROM 'parts' ORDER BY n",
+        "SELECT DISTINCT segment, auc(y, p) FILTER (WHERE w > 1) OVER (PARTITION BY segment) FROM 'parts' ORDER BY 1",
+        "SELECT count(x) FROM (SELECT lag(nullif(y, 0)) IGNORE NULLS OVER (PARTITION BY segment ORDER BY p, y) AS x FROM 'parts')",
+        "SELECT auc(y, p), min(p), max(y), avg(p), sum(y), bool_and(y = 1) FROM 'parts' WHERE p * p > 2",
+        "SELECT f1(y, p > (SELECT avg(p) FROM 'parts')), sum(user_id * 2) // 7 FROM 'parts'",
+        "SELECT sum(i * y) FROM (SELECT y, row_number() OVER () AS i FROM 'parts')",
     ] {
         cluster.agrees(sql);
     }
     cluster.run("SELECT auc(2 * y, p) FROM 'parts'").fails(1, &["holds 2"]);
+    cluster.run("SELECT count(*) FROM 'parts' WHERE p > (SELECT p FROM 'parts')").fails(1, &["more than one row"]);
     // Workers cannot see this table.
     let demo = Run::of(cluster.spawn(&["--demo", "-c", "SELECT auc(y, p) AS a FROM preds"]));
     assert_eq!(demo.json(), cluster.folder.json("SELECT auc(y, p) AS a FROM 'parts'"));
+}
+
+#[test]
+fn mixed_sql_agrees_with_stock_datafusion() {
+    let cluster = Cluster::in_folder(Folder::new(), &[]);
+    let urls = cluster.workers.iter().map(|worker| &worker.url);
+    let session = Session::builder().workers(urls, ClusterAccess::new(TOKEN).unwrap());
+    crate::differential::assert_agrees_with_stock(&cluster.folder, &session, 2, 25);
+    assert!(cluster.workers.iter().all(|worker| worker.tasks().len() > 25));
+}
+
+#[test]
+fn links_to_one_file_all_count() {
+    let cluster = Cluster::in_folder(Folder::new(), &[]);
+    cluster.folder.save("one.parquet", "SELECT y, p FROM preds LIMIT 10");
+    for link in 0..3 {
+        std::fs::create_dir_all(cluster.folder.path(&format!("links/k={link}"))).unwrap();
+        std::os::unix::fs::symlink("../../one.parquet", cluster.folder.path(&format!("links/k={link}/a.parquet")))
+            .unwrap();
+    }
+    assert_eq!(cluster.run("SELECT count(p) AS n, sum(k) AS k FROM 'links'").json(), json!([{"n": 30, "k": 30}]));
+}
+
+#[test]
+fn a_merge_of_rows_that_are_in_order_ends() {
+    // The merge wants all of a worker's first partition before any of its second, which overfills any buffer.
+    let cluster = Cluster::in_folder(Folder::new(), &[]);
+    for part in 0..4 {
+        let rows = format!("FROM range({}, {})", part * 30_000, (part + 1) * 30_000);
+        cluster.folder.save(&format!("parts/{part}.parquet"), &rows);
+    }
+    let wide = "SELECT value, repeat('x', 600) || value AS text FROM 'parts'";
+    let sql = format!(
+        "SELECT max(lag) AS n FROM (SELECT length(lag(text) OVER (ORDER BY value, text)) AS lag FROM ({wide}))"
+    );
+    let mut query = cluster.spawn(&["-c", &sql]);
+    eventually(|| query.try_wait().unwrap());
+    assert_eq!(Run::of(query).json(), json!([{"n": 606}]));
 }
 
 #[test]

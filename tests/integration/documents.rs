@@ -2,7 +2,9 @@
 
 use rocql::FUNCTIONS;
 
-use crate::support::{Folder, repository, repository_files};
+use serde_json::Value;
+
+use crate::support::{Folder, are_within, repository, repository_files};
 
 const GENERATED: &str = "<!-- The rest is generated from the catalogue: UPDATE_DOCS=1 cargo test reference -->\n\n";
 
@@ -33,10 +35,15 @@ fn the_sql_in_the_manual_runs() {
     assert!(results(&script) > FUNCTIONS.len());
 }
 
+/// `tests/queries/expect.py` computes the expected results, with pandas and scikit-learn.
 #[test]
-fn the_example_queries_run() {
+fn the_example_queries_give_the_expected_results() {
     for path in repository_files("queries", "sql") {
-        assert!(results(&std::fs::read_to_string(path).unwrap()) > 0);
+        let shown = Folder::new().run(&["--demo", "--format", "json", "-f", path.to_str().unwrap()]).ok();
+        let found = Value::Array(shown.lines().map(|result| serde_json::from_str(result).unwrap()).collect());
+        let expected = repository("tests/queries").join(path.with_extension("json").file_name().unwrap());
+        let expected = serde_json::from_slice(&std::fs::read(expected).unwrap()).unwrap();
+        assert!(are_within(1e-9, &found, &expected), "{}:\n{found}\n{expected}", path.display());
     }
 }
 

@@ -83,6 +83,14 @@ fn one_call_makes_any_session_spill() {
 }
 
 #[test]
+fn a_hosts_sql_stays_its_own_and_filter_guards_as_it_does_there() {
+    let context = SessionContext::from(SessionStateBuilder::new().with_default_features().with_rocql().build());
+    let sql = "SELECT 7 / 2, 6 ^ 3, sum(6 / value) FILTER (WHERE value > 0), auc(value % 2, value) FROM range(4)";
+    let found: Vec<_> = block_on(query(&context, sql)).columns().iter().map(|column| reals(column)[0]).collect();
+    assert_eq!(found, [3.0, 5.0, 11.0, 0.75].map(Some));
+}
+
+#[test]
 fn slices_of_one_large_batch_are_not_each_billed_for_all_of_it() {
     let frame = batch([("n", Arc::new(Float64Array::from_iter_values((0..500_000).map(f64::from))))]);
     let session = Session::builder().threads(2).memory_limit(32 << 20).build().unwrap();

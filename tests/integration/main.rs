@@ -1,11 +1,14 @@
 //! All tests from outside the crate, in one binary, since each binary takes long to link.
 
+mod answers;
 #[cfg(unix)]
 mod cluster;
+mod differential;
 mod documents;
 mod files;
 mod invariance;
 mod library;
+mod oracle;
 mod output;
 mod properties;
 #[cfg(unix)]

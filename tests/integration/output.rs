@@ -111,11 +111,11 @@ fn long_and_empty_results_keep_their_rows_in_order() {
 fn a_file_is_saved_whole_or_not_at_all_and_never_over_its_source() {
     let folder = Folder::with(&[("in/preds.csv", PREDS), ("out.csv", "old")]);
     for (output, sql, word) in [
-        ("out.csv", "SELECT 1 / (50000 - value) FROM range(100000)", "zero"),
+        ("out.csv", "SELECT 1 // (50000 - value) FROM range(100000)", "zero"),
         ("out.csv", "SELECT 1; SELECT 2", "one result"),
         ("out.csv", "CREATE VIEW v AS SELECT 1", "no statement"),
-        ("./in/../in/preds.csv", "SELECT * FROM 'in'", "reads this file"),
-        ("in/preds.csv", "CREATE VIEW v AS SELECT * FROM 'in'; SELECT count(*) FROM v", "reads this file"),
+        ("./in/../in/preds.csv", "SELECT * FROM 'in'", "is an input"),
+        ("in/preds.csv", "CREATE VIEW v AS SELECT * FROM 'in'; SELECT count(*) FROM v", "is an input"),
         ("out.csv", "COPY (SELECT y FROM 'in') TO 'in/preds.csv'", "-o FILE"),
         ("missing/out.csv", "SELECT 1", "cannot write"),
     ] {
@@ -131,7 +131,7 @@ fn each_kind_of_result_has_its_picture() {
     for (call, words) in [
         (
             "roc_curve(y, p)",
-            &["ROC curve", "KS chart", "&lt;script&gt; (AUC 0.750, KS 0.500)", "b (KS 1.000 at 0.900)"][..],
+            &["ROC curve", "KS chart", "&lt;script&gt; (AUC 0.750, KS 0.500)", "b (KS 1.000 at 0.9)"][..],
         ),
         (
             "pr_curve(y, p) AS old, pr_curve(y, -p) AS new",

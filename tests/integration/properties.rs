@@ -180,7 +180,7 @@ fn a_window_is_the_aggregate_of_its_frame() {
     for (frame, members) in [
         ("ORDER BY id", "t.id <= at"),
         ("ORDER BY id ROWS BETWEEN 5 PRECEDING AND 1 FOLLOWING", "t.id BETWEEN at - 5 AND at + 1"),
-        ("ORDER BY id / 4 RANGE 1 PRECEDING", "t.id / 4 BETWEEN at / 4 - 1 AND at / 4"),
+        ("ORDER BY id - id % 4 RANGE 4 PRECEDING", "t.id BETWEEN at - at % 4 - 4 AND at - at % 4 + 3"),
     ] {
         let windows: Vec<_> =
             calls.iter().enumerate().map(|(i, call)| format!("{call} OVER ({frame}) AS c{i}")).collect();

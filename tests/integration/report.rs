@@ -97,7 +97,7 @@ fn a_failed_report_leaves_no_file() {
     let folder = Folder::with(&[("preds", PREDS)]);
     let report = |label, output| folder.run(&["report", "preds", "--label", label, "--score", "p", "-o", output]);
     report("status", "r.html").fails(1, &["status = 'good'"]);
-    report("status = 'bad'", "preds").fails(1, &["reads this file"]);
+    report("status = 'bad'", "preds").fails(1, &["is an input"]);
     report("status = 'bad'", "r.pdf").fails(2, &[".html"]);
     assert_eq!((folder.names(""), folder.read("preds").as_str()), (vec!["preds".into()], PREDS));
 }

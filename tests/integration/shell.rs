@@ -131,7 +131,7 @@ fn everyday_sql_works_as_in_other_shells() {
         folder
             .run(&["preds.csv", "-c", "EXPLAIN SELECT auc(y, p) FROM preds"])
             .ok()
-            .contains("physical_plan:\nMetricsExec")
+            .contains("\n  MetricsExec: stage=Whole")
     );
 }
 

@@ -1,27 +1,35 @@
-//! Runs `tests/sql/*.slt`, on stock DataFusion and on rocql's own session.
+//! Runs `tests/sql/*.slt` on stock DataFusion and as the shell does, and `tests/sql/session` as the shell does.
 
+use futures::TryStreamExt;
 use itertools::Itertools;
 use rocql::Session;
 use rocql::datafusion::arrow::array::{Array, AsArray};
 use rocql::datafusion::arrow::datatypes::DataType;
 use rocql::datafusion::arrow::util::display::array_value_to_string;
-use rocql::datafusion::error::DataFusionError;
 use rocql::datafusion::prelude::{SessionConfig, SessionContext};
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 
 use crate::support::{block_on, reals, repository_files, stock};
 
-struct Database(SessionContext);
+enum Database {
+    Stock(SessionContext),
+    Own(Box<Session>),
+}
 
 impl DB for Database {
-    type Error = DataFusionError;
+    type Error = std::io::Error;
     type ColumnType = DefaultColumnType;
 
-    fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, DataFusionError> {
-        let context = self.0.clone();
+    fn run(&mut self, sql: &str) -> std::io::Result<DBOutput<DefaultColumnType>> {
+        let collect = async {
+            match &*self {
+                Self::Stock(context) => context.sql(sql).await?.collect().await,
+                Self::Own(session) => session.run(sql).await?.batches.try_collect::<Vec<_>>().await,
+            }
+        };
         // The runner has an executor of its own on this thread.
-        let run = || block_on(async { context.sql(sql).await?.collect().await });
-        let batches = std::thread::scope(|scope| scope.spawn(run).join().unwrap())?;
+        let batches = std::thread::scope(|scope| scope.spawn(|| block_on(collect)).join().unwrap());
+        let batches = batches.map_err(|error| std::io::Error::other(rocql::message(&error)))?;
         let rows = batches.iter().flat_map(|batch| {
             (0..batch.num_rows()).map(|row| batch.columns().iter().map(|column| text(column, row)).collect())
         });
@@ -52,19 +60,28 @@ fn text(column: &dyn Array, row: usize) -> String {
     }
 }
 
-fn run_all(context: fn() -> SessionContext) {
-    for path in repository_files("tests/sql", "slt") {
-        let mut runner = Runner::new(|| async { Ok(Database(context())) });
+fn run_all(folder: &str, database: fn() -> Database) {
+    for path in repository_files(folder, "slt") {
+        let mut runner = Runner::new(|| async { Ok(database()) });
         runner.run_file(&path).unwrap_or_else(|error| panic!("{}", error.display(false)));
     }
 }
 
-#[test]
-fn on_stock_datafusion() {
-    run_all(|| stock(SessionConfig::new().with_target_partitions(3)));
+fn own() -> Database {
+    Database::Own(Session::builder().threads(3).build().unwrap().into())
 }
 
 #[test]
-fn on_rocqls_session() {
-    run_all(|| Session::builder().threads(3).build().unwrap().context().clone());
+fn the_functions_on_stock_datafusion() {
+    run_all("tests/sql", || Database::Stock(stock(SessionConfig::new().with_target_partitions(3))));
+}
+
+#[test]
+fn the_functions_on_rocqls_session() {
+    run_all("tests/sql", own);
+}
+
+#[test]
+fn the_rest_of_sql_on_rocqls_session() {
+    run_all("tests/sql/session", own);
 }

@@ -103,24 +103,51 @@ fn web_faults_are_clear_and_keep_secrets() {
 }
 
 #[test]
-fn missing_credentials_are_not_looked_for_elsewhere() {
-    let (mut folder, web) = served();
-    folder.set("AWS_ENDPOINT_URL", &web.url);
-    folder.set("AWS_METADATA_ENDPOINT", &web.url);
-    by_segment(&folder, "s3://bucket/preds.csv").fails(1, &["s3://bucket/preds.csv", "AWS_ACCESS_KEY_ID"]);
-    assert_eq!(web.sent.load(Ordering::SeqCst), 0);
+fn no_role_is_fetched_for_another_server() {
+    let (_, web) = served();
+    // Every address that a role could come from is this test's own server.
+    let role_url = format!("{}/role", web.url);
+    for variables in [
+        &[][..],
+        &[("AWS_ACCESS_KEY_ID", KEY)],
+        &[("AWS_WEB_IDENTITY_TOKEN_FILE", "token")],
+        &[("AWS_WEB_IDENTITY_TOKEN_FILE", "token"), ("AWS_ROLE_ARN", "role"), ("AWS_ENDPOINT_URL_STS", &role_url)],
+        &[("AWS_CONTAINER_CREDENTIALS_FULL_URI", &role_url)],
+        &[("AWS_CONTAINER_CREDENTIALS_FULL_URI", &role_url), ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "token")],
+    ] {
+        let mut folder = Folder::with(&[("token", "hush-hush")]);
+        for (name, value) in
+            [("AWS_ENDPOINT_URL", &*web.url), ("AWS_METADATA_ENDPOINT", &web.url)].iter().chain(variables)
+        {
+            folder.set(name, value);
+        }
+        by_segment(&folder, "s3://bucket/preds.csv").fails(1, &["s3://bucket/preds.csv", "AWS_ACCESS_KEY_ID"]);
+        assert_eq!(web.sent.load(Ordering::SeqCst), 0, "{variables:?}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_worker_keeps_two_servers_files_of_one_name_size_and_time_apart() {
+    let servers = ["1, 2", "3, 4"].map(|values| {
+        let folder = Folder::new();
+        let columns = if values == "1, 2" { "a, b" } else { "b, a" };
+        folder.save("t.parquet", &format!("SELECT * FROM (VALUES ({values})) AS v ({columns})"));
+        (Web::start(&folder), folder)
+    });
+    let cluster = crate::cluster::Cluster::in_folder(Folder::new(), &[]);
+    for ((web, _), expected) in servers.iter().zip([1, 4]) {
+        let sql = format!(
+            "SELECT sum(a) AS a FROM (FROM '{0}/t.parquet' UNION ALL FROM '{0}/t.parquet') GROUP BY b",
+            web.url
+        );
+        assert_eq!(cluster.run(&sql).json(), json!([{"a": 2 * expected}]));
+    }
 }
 
 /// A folder whose runs reach the S3 server, and a URL there to which these objects were put.
-fn on_s3(objects: Vec<(String, Vec<u8>)>) -> Option<(Folder, String)> {
-    let Ok(endpoint) = std::env::var("ROCQL_TEST_S3") else {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        // Not by `eprintln!`, which the test runner would hide.
-        std::io::stderr()
-            .write_all(format!("skipped {test}: it needs an S3 server; see .ci/with-s3\n").as_bytes())
-            .unwrap();
-        return None;
-    };
+fn on_s3(objects: Vec<(String, Vec<u8>)>) -> (Folder, String) {
+    let endpoint = std::env::var("ROCQL_TEST_S3").expect("run this under .ci/with-s3");
     let store = AmazonS3Builder::new().with_endpoint(&endpoint).with_allow_http(true).with_bucket_name("rocql");
     let (store, root) =
         (&store.with_access_key_id(KEY).with_secret_access_key(SECRET).build().unwrap(), fastrand::u64(..));
@@ -134,10 +161,11 @@ fn on_s3(objects: Vec<(String, Vec<u8>)>) -> Option<(Folder, String)> {
     folder.set("AWS_ENDPOINT_URL", &endpoint);
     folder.set("AWS_ACCESS_KEY_ID", KEY);
     folder.set("AWS_SECRET_ACCESS_KEY", SECRET);
-    Some((folder, format!("s3://rocql/{root}")))
+    (folder, format!("s3://rocql/{root}"))
 }
 
 #[test]
+#[ignore = "needs an S3 server; see .ci/with-s3"]
 fn s3_folders_and_globs_follow_the_local_rules() {
     // The one positive is in the last object, and so on the listing's second page.
     let shard = |i: usize| (format!("t/day={}/{i:04}.csv", i / 100), format!("y,p\n0,{i}\n").into_bytes());
@@ -153,7 +181,7 @@ fn s3_folders_and_globs_follow_the_local_rules() {
         ("delta/_delta_log/0.json", "{}"),
     ];
     objects.extend(others.map(|(name, text)| (name.into(), text.into())));
-    let Some((folder, root)) = on_s3(objects) else { return };
+    let (folder, root) = on_s3(objects);
 
     let all = folder.json(&format!("SELECT count(*) AS n, sum(day) AS days, auc(y, p) AS a FROM '{root}/t'"));
     assert_eq!(all, json!([{"n": 1101, "days": 5509, "a": 0.25}]));
@@ -169,8 +197,9 @@ fn s3_folders_and_globs_follow_the_local_rules() {
 }
 
 #[test]
+#[ignore = "needs an S3 server; see .ci/with-s3"]
 fn s3_is_written_and_read_here_and_by_workers() {
-    let Some((mut folder, root)) = on_s3(Vec::new()) else { return };
+    let (mut folder, root) = on_s3(Vec::new());
     for (part, extension) in ["parquet", "parquet", "csv", "csv"].iter().enumerate() {
         let sql = format!("SELECT segment, y, p FROM preds WHERE user_id % 4 = {part}");
         folder.run(&["--demo", "-c", &sql, "-o", &format!("{root}/preds/a b%{part}.{extension}")]).ok();
@@ -178,7 +207,9 @@ fn s3_is_written_and_read_here_and_by_workers() {
     let local = folder.run(&["--demo", "--format", "json", "-c", BY_SEGMENT]).ok();
     assert_eq!(by_segment(&folder, &format!("{root}/preds")).ok(), local);
     let read = format!("{root}/preds/a b%0.parquet");
-    folder.run(&["-c", &format!("FROM '{read}'"), "-o", &read]).fails(1, &["will not write over"]);
+    folder
+        .run(&["-c", &format!("FROM '{read}'"), "-o", &read.replace("s3:", "s3a:")])
+        .fails(1, &["will not write over"]);
 
     folder.set("AWS_SECRET_ACCESS_KEY", "hush-hush-wrong");
     let refused = by_segment(&folder, &format!("{root}/preds"));

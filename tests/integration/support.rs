@@ -54,7 +54,11 @@ pub fn reals(column: &dyn Array) -> Vec<Option<f64>> {
 }
 
 pub fn is_close(a: f64, b: f64) -> bool {
-    a.total_cmp(&b).is_eq() || (a - b).abs() <= 1e-12 * a.abs().max(b.abs()) + 1e-15
+    is_within(1e-12, a, b)
+}
+
+fn is_within(tolerance: f64, a: f64, b: f64) -> bool {
+    a.total_cmp(&b).is_eq() || (a - b).abs() <= tolerance * a.abs().max(b.abs()) + 1e-15
 }
 
 /// Whether two arrays of any nesting are equal but for the rounding of their doubles.
@@ -80,8 +84,13 @@ pub fn are_close(a: &dyn Array, b: &dyn Array) -> bool {
 
 /// Whether two results are equal but for the rounding of their doubles.
 pub fn are_alike(a: &Value, b: &Value) -> bool {
+    are_within(1e-12, a, b)
+}
+
+pub fn are_within(tolerance: f64, a: &Value, b: &Value) -> bool {
+    let are_alike = |a, b| are_within(tolerance, a, b);
     match (a, b) {
-        (Value::Number(a), Value::Number(b)) => is_close(a.as_f64().unwrap(), b.as_f64().unwrap()),
+        (Value::Number(a), Value::Number(b)) => is_within(tolerance, a.as_f64().unwrap(), b.as_f64().unwrap()),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| are_alike(a, b)),
         (Value::Object(a), Value::Object(b)) => a.keys().eq(b.keys()) && a.iter().all(|(key, a)| are_alike(a, &b[key])),
         _ => a == b,
