@@ -4,6 +4,7 @@
 //! After an upgrade, delete a correction and see whether its case still passes.
 
 mod aggregates;
+mod changes;
 mod dictionaries;
 #[cfg(feature = "cluster")]
 pub mod distributed;
@@ -11,12 +12,15 @@ mod nested;
 mod predicates;
 mod row_order;
 mod safeguards;
+mod subqueries;
 mod syntax;
 mod unslice;
 mod using;
 
 use std::sync::Arc;
 
+pub use changes::execute;
+use datafusion::config::ConfigNonZeroUsize;
 use datafusion::execution::SessionStateBuilder;
 pub use dictionaries::with_null_keys;
 pub use row_order::RowOrder;
@@ -33,12 +37,18 @@ const OPAQUE: Hidden = Hidden::new("__opaque", |values| Ok(values[0].clone()));
 
 const BEFORE_COERCION: Rules = Rules {
     name: "rocql_host_plans",
-    expressions: &[aggregates::guard_arguments, aggregates::refuse_ignored_distinct],
+    expressions: &[
+        aggregates::guard_arguments,
+        aggregates::refuse_ignored_distinct,
+        subqueries::refuse_lost_rows,
+        subqueries::rename_members,
+    ],
     nodes: &[
         nested::correct_unnest,
         using::join_on_merged_keys,
         aggregates::compute_volatile_keys_once,
-        predicates::in_subqueries,
+        subqueries::in_subqueries,
+        row_order::refuse_lost_order,
         row_order::order_partitions,
     ],
 };
@@ -61,6 +71,8 @@ pub fn add_corrections(mut builder: SessionStateBuilder) -> SessionStateBuilder 
     options.optimizer.enable_leaf_expression_pushdown = false;
     // A LIMIT outside would take any rows: https://github.com/apache/datafusion/issues/13904
     options.sql_parser.enable_subquery_sort_elimination = false;
+    // A repartition may wait for ever on a spill file that is still open: https://github.com/apache/datafusion/issues/24883
+    options.execution.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1).expect("one is not zero");
 
     let planners = builder.expr_planners().get_or_insert_default();
     planners.insert(0, Arc::new(aggregates::NameCasts));

@@ -1,61 +1,11 @@
 //! Conditions that the optimizer would change.
 
-use std::sync::Arc;
-
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::functions_aggregate::expr_fn::count;
-use datafusion::logical_expr::expr::{InSubquery, SetComparison, SetQuantifier};
-use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, TryCast, lit, scalar_subquery,
-    when,
-};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast, lit};
 
 use super::OPAQUE;
-
-/// `IN (subquery)` is false where it should be NULL, which shows once it is negated. Only a plain,
-/// uncorrelated `WHERE x NOT IN (...)` is right: <https://github.com/apache/datafusion/issues/25347>
-pub fn in_subqueries(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let LogicalPlan::Filter(filter) = &mut node else { return Ok(Transformed::no(node)) };
-    let predicate = correct_in(std::mem::take(&mut filter.predicate), true)?;
-    filter.predicate = predicate.data;
-    Ok(Transformed::new_transformed(node, predicate.transformed))
-}
-
-/// `condition` is one for which NULL and false are alike.
-fn correct_in(condition: Expr, is_conjunct: bool) -> Result<Transformed<Expr>> {
-    match &condition {
-        Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) => {
-            let is_conjunct = is_conjunct && *op == Operator::And;
-            condition.map_children(|side| correct_in(side, is_conjunct))
-        }
-        Expr::InSubquery(test) if !test.negated || (is_conjunct && test.subquery.outer_ref_columns.is_empty()) => {
-            Ok(Transformed::no(condition))
-        }
-        _ => condition.transform_up(|expr| match expr {
-            Expr::InSubquery(test) => with_nulls(test).map(Transformed::yes),
-            other => Ok(Transformed::no(other)),
-        }),
-    }
-}
-
-fn with_nulls(InSubquery { expr: value, subquery, negated }: InSubquery) -> Result<Expr> {
-    let is_in = if subquery.outer_ref_columns.is_empty() {
-        let count_of = |counted: Expr| {
-            let plan =
-                LogicalPlanBuilder::from(Arc::clone(&subquery.subquery)).aggregate(None::<Expr>, [count(counted)])?;
-            plan.build().map(|plan| scalar_subquery(plan.into()))
-        };
-        let (rows, known) = (count_of(lit(1))?, count_of(subquery.subquery.schema().qualified_field(0).into())?);
-        let is_unknown = rows.clone().gt(known).or(value.clone().is_null().and(rows.gt(lit(0))));
-        let is_found = Expr::InSubquery(InSubquery::new(value, subquery, false));
-        when(is_found, lit(true)).when(is_unknown, lit(ScalarValue::Boolean(None))).otherwise(lit(false))?
-    } else {
-        Expr::SetComparison(SetComparison::new(value, subquery, Operator::Eq, SetQuantifier::Any))
-    };
-    Ok(if negated { !is_in } else { is_in })
-}
 
 /// Two IN lists on one value are merged as sets, which forgets NULL:
 /// <https://github.com/apache/datafusion/issues/24246>

@@ -14,7 +14,7 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Window, WindowFrameUnits, ident};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Projection, Window, WindowFrameUnits, ident};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
@@ -103,7 +103,7 @@ fn order_windows(top: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if !calls().any(goes_by_position) {
         return Ok(Transformed::no(top));
     }
-    if sources(table).iter().any(|source| matches!(source, LogicalPlan::Sort(_))) && !has_limit(table) {
+    if loses_order(table) {
         return plan_err!("a window does not see the ORDER BY of a subquery; write it inside OVER (...)");
     }
     if !calls().any(is_sorted) || windows.iter().any(|window| window.schema_name().to_string() == POSITION) {
@@ -125,6 +125,34 @@ fn order_windows(top: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     }
     let columns = top.schema().columns().into_iter().map(Expr::Column).collect();
     Ok(Transformed::yes(LogicalPlan::Projection(Projection::try_new(columns, plan.into())?)))
+}
+
+/// An aggregate that depends on the order of its rows does not see a subquery's.
+pub fn refuse_lost_order(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    const POSITIONAL: [&str; 5] = ["array_agg", "string_agg", "first_value", "last_value", "nth_value"];
+    let is_positional = |expr: &Expr| {
+        matches!(expr, Expr::AggregateFunction(call)
+            if POSITIONAL.contains(&call.func.name()) && call.params.order_by.is_empty())
+    };
+    match &node {
+        LogicalPlan::Aggregate(aggregate)
+            if aggregate.aggr_expr.iter().any(is_positional) && loses_order(&aggregate.input) =>
+        {
+            plan_err!(
+                "an aggregate does not see the ORDER BY of a subquery; write it inside, as in array_agg(x ORDER BY y)"
+            )
+        }
+        LogicalPlan::Distinct(Distinct::On(distinct))
+            if distinct.sort_expr.is_none() && loses_order(&distinct.input) =>
+        {
+            plan_err!("DISTINCT ON does not see the ORDER BY of a subquery; write it at the end of the same SELECT")
+        }
+        _ => Ok(Transformed::no(node)),
+    }
+}
+
+fn loses_order(table: &LogicalPlan) -> bool {
+    sources(table).iter().any(|source| matches!(source, LogicalPlan::Sort(_))) && !has_limit(table)
 }
 
 /// Whether a sort below is kept, as one with a LIMIT always is.

@@ -81,6 +81,8 @@ impl VisitorMut for Corrector {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> Verdict {
+        // It is run as a regular expression that may match any part of the text.
+        refuse_if(matches!(expr, Expr::SimilarTo { .. }), "SIMILAR TO is not offered; write LIKE, or ~ '^pattern$'")?;
         let has_two_lists = matches!(expr, Expr::Function(call) if call.parameters != FunctionArguments::None);
         refuse_if(has_two_lists, "a function takes one list of arguments, as in quantile_cont(p, 0.9)")
     }

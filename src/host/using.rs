@@ -12,8 +12,9 @@ use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{self as logical, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, Query, ReplaceSelectElement, ReplaceSelectItem,
-    Select, SelectItem, SetExpr, TableFactor, Value, VisitMut, VisitorMut,
+    BinaryOperator, ExcludeSelectItem, Expr, Ident, Join, JoinConstraint, JoinOperator, Query, ReplaceSelectElement,
+    ReplaceSelectItem, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor, TableWithJoins,
+    Value, VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 use itertools::Itertools;
 
@@ -49,6 +50,11 @@ impl Key {
 
     fn is(&self, name: &Ident) -> bool {
         normalised(&self.name) == normalised(name)
+    }
+
+    fn replacement(&self) -> ReplaceSelectElement {
+        let column_name = Ident::with_quote('"', normalised(&self.name));
+        ReplaceSelectElement { expr: self.expr(), column_name, as_keyword: true }
     }
 
     fn expr(&self) -> Expr {
@@ -168,7 +174,22 @@ pub fn merge_keys(select: &mut Select) -> Verdict {
     if keys.is_empty() {
         return ControlFlow::Continue(());
     }
+    // HAVING and QUALIFY mean a result's column, if one was given the key's name.
+    let is_alias = |key: &Key| {
+        select.projection.iter().any(|item| matches!(item, SelectItem::ExprWithAlias { alias, .. } if key.is(alias)))
+    };
+    let unaliased: Vec<_> = keys_of(select).into_iter().filter(|key| !is_alias(key)).collect();
     let mut merged = Vec::new();
+    if let Some(tables) = table_by_table(&select.from, &keys) {
+        let expand = |item| match item {
+            SelectItem::Wildcard(options) if options == WildcardAdditionalOptions::default() => {
+                merged.extend(keys.iter().filter(|key| key.sides != [0]));
+                tables.clone()
+            }
+            other => vec![other],
+        };
+        select.projection = std::mem::take(&mut select.projection).into_iter().flat_map(expand).collect();
+    }
     for item in &mut select.projection {
         match item {
             SelectItem::UnnamedExpr(Expr::Identifier(name))
@@ -181,8 +202,7 @@ pub fn merge_keys(select: &mut Select) -> Verdict {
                 let items = &mut options.opt_replace.get_or_insert(ReplaceSelectItem { items: Vec::new() }).items;
                 for key in keys.iter().filter(|key| key.is_outer) {
                     if !items.iter().any(|item| key.is(&item.column_name)) {
-                        let column_name = Ident::with_quote('"', normalised(&key.name));
-                        items.push(ReplaceSelectElement { expr: key.expr(), column_name, as_keyword: true }.into());
+                        items.push(key.replacement().into());
                         merged.push(key);
                     }
                 }
@@ -205,10 +225,45 @@ pub fn merge_keys(select: &mut Select) -> Verdict {
     Mentions::replace(&keys, &mut select.distinct);
     Mentions::replace(&keys, &mut select.selection);
     Mentions::replace(&keys, &mut select.group_by);
-    Mentions::replace(&keys, &mut select.having);
+    Mentions::replace(&unaliased, &mut select.having);
     Mentions::replace(&keys, &mut select.named_window);
-    Mentions::replace(&keys, &mut select.qualify);
+    Mentions::replace(&unaliased, &mut select.qualify);
     ControlFlow::Continue(())
+}
+
+/// `*` as `a.*, b.* EXCLUDE (key)`, if each table has a name. DataFusion would put a key among the columns
+/// of whichever table comes first in the alphabet.
+fn table_by_table(from: &[TableWithJoins], keys: &[Key]) -> Option<Vec<SelectItem>> {
+    let mut items = Vec::new();
+    for TableWithJoins { relation, joins } in from {
+        if joins.iter().any(|join| {
+            matches!(kind(&join.join_operator), None | Some((_, JoinConstraint::Natural)))
+                && !matches!(join.join_operator, JoinOperator::CrossJoin(_))
+        }) {
+            return None;
+        }
+        for (i, table) in std::iter::once(relation).chain(joins.iter().map(|join| &join.relation)).enumerate() {
+            let name = match table {
+                TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
+                    alias.name.clone().into()
+                }
+                TableFactor::Table { name, args: None, .. } => name.clone(),
+                _ => return None,
+            };
+            let repeated: Vec<_> =
+                joins[..i].last().into_iter().flat_map(used_names).map(|name| name.clone().into()).collect();
+            let is_used = |key: &Key, joins: &[Join]| joins.iter().flat_map(used_names).any(|name| key.is(name));
+            let merged =
+                keys.iter().filter(|key| key.sides != [0] && is_used(key, joins) && !is_used(key, &joins[..i]));
+            let options = WildcardAdditionalOptions {
+                opt_exclude: (!repeated.is_empty()).then_some(ExcludeSelectItem::Multiple(repeated)),
+                opt_replace: Some(ReplaceSelectItem { items: merged.map(|key| key.replacement().into()).collect() }),
+                ..WildcardAdditionalOptions::default()
+            };
+            items.push(SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options));
+        }
+    }
+    Some(items)
 }
 
 fn merge_keys_in_joins(first: &mut TableFactor, joins: &mut [Join]) -> Verdict {

@@ -8,6 +8,7 @@
 mod aggregation;
 mod buckets;
 mod dictionary;
+mod distinct;
 mod early_checks;
 mod exec;
 mod partial;

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, filter, take_arrays};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::GroupsAccumulatorAdapter;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 use super::aggregation::{Aggregation, Output, Stage};
+use super::distinct::DistinctTexts;
 use super::partial::cut_into_pieces;
 use crate::functions::{Interner, RANK_STATE_TYPES, RankStore, StorePart, for_each_clean, rank_store};
 use crate::state::workspace::Workspace;
@@ -200,6 +202,14 @@ impl Table {
 fn accumulator(aggregate: &Arc<AggregateFunctionExpr>) -> Result<Box<dyn GroupsAccumulator>> {
     if aggregate.groups_accumulator_supported() {
         return aggregate.create_groups_accumulator();
+    }
+    if aggregate.is_distinct()
+        && aggregate.fun().name() == "count"
+        && let DataType::List(item) = aggregate.state_fields()?[0].data_type()
+        && item.data_type().is_string()
+        && aggregate.expressions().len() == 1
+    {
+        return Ok(Box::new(DistinctTexts::new(item.data_type())?));
     }
     let aggregate = Arc::clone(aggregate);
     Ok(Box::new(GroupsAccumulatorAdapter::new(move || aggregate.create_accumulator())))

@@ -10,10 +10,12 @@ use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use datafusion::physical_expr::expressions::BinaryExpr;
+use datafusion::physical_expr::expressions::{BinaryExpr, NegativeExpr};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 const PREFIX: &str = "__";
+/// The name of the function that stands for a minus sign.
+pub const NEGATE: &str = "__negate";
 const OPERATORS: [(Operator, &str); 4] = [
     (Operator::Plus, "__add"),
     (Operator::Minus, "__subtract"),
@@ -75,6 +77,7 @@ pub fn as_typed(expr: &Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>> {
         let argument = |i: usize| Arc::clone(&call.args()[i]);
         Ok(Transformed::yes(match operator_of(call.name()) {
             Some(operator) => Arc::new(BinaryExpr::new(argument(0), operator, argument(1))),
+            None if call.name() == NEGATE => Arc::new(NegativeExpr::new(argument(0))),
             None => argument(0),
         }))
     };
@@ -96,6 +99,7 @@ impl ScalarUDFImpl for Udf {
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
         Ok(match (operator_of(self.0.name), arguments) {
             (Some(operator), [left, right]) => format!("{} {operator} {}", left.schema_name(), right.schema_name()),
+            _ if self.0.name == NEGATE => format!("(- {})", arguments[0].schema_name()),
             _ => arguments[0].schema_name().to_string(),
         })
     }

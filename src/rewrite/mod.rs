@@ -11,7 +11,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::AnalyzerRule;
-pub use hidden::{Hidden, as_typed, on_array, operator_name};
+pub use hidden::{Hidden, NEGATE, as_typed, on_array, operator_name};
 
 /// Rewrites one node of a plan.
 pub type NodeRule = fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>;

@@ -64,7 +64,10 @@ fn reword(text: &str) -> String {
     }
     if text.starts_with("Physical plan does not support logical expression") {
         let advice = "give it a name in the SELECT of a subquery, and use that name";
-        return format!("an aggregate, window or unnest cannot stand where the query has one; {advice}");
+        return format!("an aggregate, window, subquery or unnest cannot stand where the query has one; {advice}");
+    }
+    if text.starts_with("Cannot create filter with non-boolean predicate") {
+        return "a condition must be true or false; compare the value with another, as in x <> 0".into();
     }
     if let Some(call) = between("argument types '", "'.") {
         return format!("{} does not take these types; cast its arguments", call.replace("Utf8View", "Text"));

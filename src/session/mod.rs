@@ -274,7 +274,7 @@ impl Session {
             _ if is_query => spellings.apply(plan)?,
             _ => plan,
         };
-        self.context.execute_logical_plan(plan).await
+        host::execute(&self.context, plan).await
     }
 
     /// Refuses `path` as a place for a result, if it is a file of a table that has a name. With `or_used`,

@@ -17,14 +17,14 @@ use datafusion::physical_expr_common::datum::apply;
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use crate::functions::plain_type;
-use crate::rewrite::{Hidden, map_columns, on_array, operator_name, update};
+use crate::rewrite::{Hidden, NEGATE, map_columns, on_array, operator_name, update};
 
 const ADD: Hidden = checked(Operator::Plus, |values| compute(values, numeric::add));
 const SUBTRACT: Hidden = checked(Operator::Minus, |values| compute(values, numeric::sub));
 const MULTIPLY: Hidden = checked(Operator::Multiply, |values| compute(values, numeric::mul));
 const QUOTIENT: Hidden = checked(Operator::IntegerDivide, quotient);
-/// Hands on integers that can be negated, which the smallest of a type cannot.
-const NEGATABLE: Hidden = Hidden::new("__negatable", negatable);
+const NEGATIVE: Hidden =
+    Hidden { returns: |fields| Ok(plain_type(fields[0].data_type()).clone()), ..Hidden::new(NEGATE, negative) };
 /// 64-bit integers as 128-bit ones, whose sum no table is long enough to overflow.
 const WIDEN: Hidden = Hidden {
     returns: |_| Ok(WIDE),
@@ -34,7 +34,7 @@ const WIDEN: Hidden = Hidden {
 const NARROW: Hidden =
     Hidden { returns: |fields| Ok(fields[1].data_type().clone()), ..Hidden::new("__narrow", narrow) };
 #[cfg(feature = "cluster")]
-pub const FUNCTIONS: [Hidden; 7] = [ADD, SUBTRACT, MULTIPLY, QUOTIENT, NEGATABLE, WIDEN, NARROW];
+pub const FUNCTIONS: [Hidden; 7] = [ADD, SUBTRACT, MULTIPLY, QUOTIENT, NEGATIVE, WIDEN, NARROW];
 
 const WIDE: DataType = DataType::Decimal128(38, 0);
 
@@ -51,7 +51,12 @@ impl ExprPlanner for Operators {
                 own.is_null() || (own.is_numeric() && !own.is_floating())
             })
         };
+        let is_rank = |operand: &Expr| matches!(operand.get_type(schema), Ok(DataType::UInt64));
         Ok(PlannerResult::Planned(match expr.op {
+            // Ranks and row numbers are unsigned, but their difference is not.
+            BinaryOperator::Minus if is_rank(&expr.left) && is_rank(&expr.right) => {
+                cast(cast(expr.left, WIDE) - cast(expr.right, WIDE), DataType::Int64)
+            }
             BinaryOperator::Divide if is_exact(&expr.left) && is_exact(&expr.right) => {
                 double(expr.left) / double(expr.right)
             }
@@ -106,9 +111,9 @@ fn quotient(values: &[ColumnarValue]) -> Result<ColumnarValue> {
     })
 }
 
-fn negatable(values: &[ColumnarValue]) -> Result<ColumnarValue> {
+fn negative(values: &[ColumnarValue]) -> Result<ColumnarValue> {
     let zero = ScalarValue::new_zero(plain_type(&values[0].data_type()))?;
-    compute(&[zero.into(), values[0].clone()], numeric::sub).map(|_| values[0].clone())
+    compute(&[zero.into(), values[0].clone()], numeric::sub)
 }
 
 /// Replaces DataFusion's `+`, `-` and `*` on integers, which wrap:
@@ -128,9 +133,7 @@ pub fn check_overflow(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
             };
             Transformed::yes(function.call([*left, *right]))
         }
-        Expr::Negative(operand) if is_integer(&operand)? && !NEGATABLE.is_called_by(&operand) => {
-            Transformed::yes(-NEGATABLE.call([*operand]))
-        }
+        Expr::Negative(operand) if is_integer(&operand)? => Transformed::yes(NEGATIVE.call([*operand])),
         _ => Transformed::no(expr),
     })
 }
@@ -169,7 +172,7 @@ fn summand(call: &mut Expr) -> Option<&mut Expr> {
     match call {
         Expr::Alias(alias) => summand(&mut alias.expr),
         Expr::AggregateFunction(call) if call.func.name() == "sum" => call.params.args.first_mut(),
-        Expr::WindowFunction(call) if call.fun.name() == "sum" => call.params.args.first_mut(),
+        Expr::WindowFunction(call) if call.fun.name() == "sum" && !call.params.distinct => call.params.args.first_mut(),
         _ => None,
     }
 }

@@ -26,11 +26,8 @@ impl dialect::Dialect for Dialect {
         GenericDialect.dialect()
     }
 
-    fn prec_value(&self, precedence: Precedence) -> u8 {
-        match precedence {
-            Precedence::Caret => GenericDialect.prec_value(Precedence::MulDivModOp) + 5,
-            other => GenericDialect.prec_value(other),
-        }
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        (parser.peek_token_ref().token == Token::Caret).then(|| Ok(self.prec_value(Precedence::MulDivModOp) + 5))
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {

@@ -114,7 +114,8 @@ fn find_nans(reals: &ArrayRef) -> Result<Option<BooleanArray>> {
 /// Casts a literal to REAL where it is compared with a REAL, or may take the place of one.
 #[expect(clippy::unnecessary_wraps, reason = "all rules have one type")]
 pub fn read_as_real(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let is_literal = |expr: &&mut Expr| matches!(expr, Expr::Literal(ScalarValue::Float64(_), _));
+    let is_literal =
+        |expr: &&mut Expr| is_written_number(expr) && matches!(expr.get_type(schema), Ok(DataType::Float64));
     // Until its parts are coerced, an expression's type is only that of the first of them.
     let is_real = |expr: &&mut Expr| {
         let coerced = Expr::clone(expr).rewrite(&mut TypeCoercionRewriter::new(schema));
@@ -134,6 +135,14 @@ pub fn read_as_real(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
         }
     }
     Ok(Transformed::new_transformed(expr, has_changed))
+}
+
+/// Whether it is a literal, or arithmetic on literals.
+fn is_written_number(expr: &Expr) -> bool {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, right, .. }) => is_written_number(left) && is_written_number(right),
+        _ => matches!(expr, Expr::Literal(..)),
+    }
 }
 
 /// The sets of an expression's parts that type coercion will give one type.

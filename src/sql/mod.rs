@@ -2,7 +2,7 @@
 //! `docs/sql.md` states these rules for users.
 
 mod arithmetic;
-mod date_patterns;
+mod dates;
 mod dialect;
 mod floats;
 
@@ -23,7 +23,8 @@ const AFTER_COERCION: Rules = Rules {
         floats::compare_without_nan,
         floats::refuse_nan_in_metrics,
         arithmetic::check_overflow,
-        date_patterns::check,
+        dates::check_patterns,
+        dates::check_day_numbers,
     ],
     nodes: &[arithmetic::check_sums],
 };
@@ -39,5 +40,10 @@ pub fn add_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
 /// The functions that these rules put into a plan.
 #[cfg(feature = "cluster")]
 pub fn functions() -> impl Iterator<Item = crate::rewrite::Hidden> {
-    arithmetic::FUNCTIONS.into_iter().chain([floats::NAN_TO_NULL, floats::NAN_TO_ERROR, date_patterns::CHECKED])
+    arithmetic::FUNCTIONS.into_iter().chain([
+        floats::NAN_TO_NULL,
+        floats::NAN_TO_ERROR,
+        dates::PATTERN,
+        dates::DAY_NUMBER,
+    ])
 }
