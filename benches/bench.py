@@ -19,12 +19,26 @@ from data import Data
 from frames import python
 from harness import Bench, Row
 from race import LOOSE_TOLERANCE, TOLERANCE
-from suites import files, functions, main, memory, output, shapes, sort, window
+from suites import files, functions, main, memory, output, planning, shapes, sort, window
 from sweep import sweep
 
+ON_ONE_MACHINE = (main, shapes, functions, memory, files, planning, output, window, sort)
 SUITES = {
     suite.__name__: suite
-    for suite in (main, shapes, functions, memory, files, output, window, sort, python, cluster, sweep)
+    for suite in (
+        main,
+        shapes,
+        functions,
+        memory,
+        files,
+        planning,
+        output,
+        window,
+        sort,
+        python,
+        cluster,
+        sweep,
+    )
 }
 PACKAGES = ["chdb-core", "duckdb", "polars", "polars-ds", "rapidstats", "scors", "scikit-learn", "numpy"]
 

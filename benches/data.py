@@ -19,6 +19,8 @@ ROW_GROUP = 1_000_000
 SMALL_ROWS = 10_000
 SHARDS = 10_000
 SHARD_ROWS = 100
+DAYS = 1000
+WIDTHS = (500, 5000)
 SCALE = 10
 SEGMENTS = pa.array(f"segment_{i:02}" for i in range(20))
 CLASSES = pa.array(f"class_{i:03}" for i in range(1000))
@@ -174,6 +176,24 @@ def _shards(data: Data, folder: Path) -> None:
         pq.write_table(table.slice(shard * SHARD_ROWS, SHARD_ROWS), folder / f"part-{shard:05}.parquet")
 
 
+def _days(extension: str) -> Recipe:
+    def write(data: Data, folder: Path) -> None:
+        frame = pl.from_arrow(data.table(data.rows // 4, NARROW))
+        for i, rows in enumerate(frame.iter_slices(len(frame) // DAYS)):
+            day = folder / f"day={np.datetime64('2024-01-01') + i}"
+            day.mkdir(parents=True)
+            getattr(rows, f"write_{extension}")(day / f"part-0.{extension}")
+
+    return write
+
+
+def _wide(width: int) -> Recipe:
+    def write(data: Data, path: Path) -> None:
+        pq.write_table(pa.table({f"c{i}": data.rng(i).random(10) for i in range(width)}), path)
+
+    return write
+
+
 RECIPES: dict[str, Recipe] = {
     "preds.parquet": lambda data, path: _whole(data, path, data.rows),
     "small.parquet": lambda data, path: _whole(data, path, SMALL_ROWS),
@@ -198,4 +218,7 @@ RECIPES: dict[str, Recipe] = {
     "foreign.parquet": _foreign(lambda data: data.rows),
     "large": _large,
     "shards": _shards,
+    "days-parquet": _days("parquet"),
+    "days-csv": _days("csv"),
+    **{f"wide-{width}.parquet": _wide(width) for width in WIDTHS},
 }

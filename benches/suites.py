@@ -14,7 +14,7 @@ import polars as pl
 from sklearn.metrics import roc_auc_score
 
 import jobs
-from data import SCALE, SHARD_ROWS, SHARDS
+from data import DAYS, SCALE, SHARD_ROWS, SHARDS, WIDTHS
 from harness import BLANK, Bench, Row, seconds_cell, target_cell, usage_cells, versus_cells
 from jobs import Job, quoted
 from measure import Run, run_command, run_rocql, timed
@@ -90,6 +90,34 @@ def files(bench: Bench) -> Iterator[Row]:
 
     texts = [(job.name, partial(_against_peers, bench, job, beside="DuckDB")) for job in jobs.FILES]
     return bench.rows([*texts, (folder, open_folder)])
+
+
+def planning(bench: Bench) -> Iterator[Row]:
+    """What a table's other files and columns cost, against a table that has fewer."""
+
+    def compared(larger: Run, smaller: Run, target: str, limit: float) -> Row:
+        return {
+            "rocql s": seconds_cell(larger.seconds),
+            "with fewer s": seconds_cell(smaller.seconds),
+            "target": target_cell(target, larger.seconds <= limit),
+        }
+
+    def one_day(name: str, folder: str) -> Row:
+        select, day = "SELECT count(*) AS n, auc(y, p) AS m FROM", "2024-03-01"
+        pruned = run_rocql(bench.binary, f"{select} {quoted(bench.data[folder])} WHERE day = '{day}'")
+        alone = run_rocql(bench.binary, f"{select} {quoted(bench.data[folder] / f'day={day}')}")
+        if pruned.rows != alone.rows:
+            bench.fail(name, f"the filter gives {pruned.rows}, and the folder alone {alone.rows}")
+        return compared(pruned, alone, "2x + 0.05 s", 2 * alone.seconds + 0.05)
+
+    def all_columns() -> Row:
+        paths = (bench.data[f"wide-{width}.parquet"] for width in WIDTHS)
+        narrow, wide = (run_rocql(bench.binary, f"SELECT * FROM {quoted(path)}") for path in paths)
+        return compared(wide, narrow, "10x", 10 * narrow.seconds)
+
+    days = {f"one of {DAYS:,} day folders, {kind}": f"days-{kind.lower()}" for kind in ("Parquet", "CSV")}
+    pruned = [(name, partial(one_day, name, folder)) for name, folder in days.items()]
+    return bench.rows([*pruned, (f"SELECT * of {WIDTHS[1]:,} columns, against {WIDTHS[0]}", all_columns)])
 
 
 def _digest_sql(path: Path, by: str | None) -> str:

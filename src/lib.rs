@@ -48,7 +48,7 @@ pub use datafusion;
 pub use demo::demo_table;
 pub use functions::{FUNCTIONS, Function, Metric, RunningMetric, expr_fn, metric};
 pub use session::{Rows, Session, SessionBuilder, SessionStateBuilderExt, message, register_all};
-pub use source::{InputFormat, ReadOptions, parse_encoding, parse_separator};
+pub use source::{InputFormat, ReadOptions, parse_date_format, parse_encoding, parse_escape, parse_separator};
 
 /// What the `rocql` binary and its tests share with the library. It may change in any release.
 #[doc(hidden)]
@@ -59,7 +59,7 @@ pub mod internal {
     pub use crate::functions::reference;
     pub use crate::session::parse_size;
     pub use crate::source::{
-        Identity, download, expand_path, hide_secrets, is_url, may_hold_secret, table_name, upload,
+        Identity, Upload, download, expand_path, hide_secrets, is_url, may_hold_secret, table_name,
     };
     pub use crate::suggest::did_you_mean;
 }

@@ -35,6 +35,10 @@ class Session:
         separator: str | None = None,
         header: bool | None = None,
         encoding: str | None = None,
+        date_format: str | None = None,
+        escape: str | None = None,
+        row_names: bool = False,
+        sheet: str | None = None,
         allow_missing_columns: bool = False,
     ) -> None:
         if threads is not None and not 1 <= threads <= 1024:
@@ -51,6 +55,10 @@ class Session:
                 "separator": separator,
                 "header": header,
                 "encoding": encoding,
+                "date_format": date_format,
+                "escape": escape,
+                "row_names": row_names,
+                "sheet": sheet,
                 "allow_missing_columns": allow_missing_columns,
             }
         )

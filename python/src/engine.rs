@@ -12,7 +12,10 @@ use pyo3_arrow::input::AnyRecordBatch;
 use rocql::datafusion::common::runtime::SpawnedTask;
 use rocql::datafusion::error::Result;
 use rocql::internal::{of_panic, parse_size};
-use rocql::{ClusterAccess, ReadOptions, Session, SessionBuilder, parse_encoding, parse_separator};
+use rocql::{
+    ClusterAccess, ReadOptions, Session, SessionBuilder, parse_date_format, parse_encoding, parse_escape,
+    parse_separator,
+};
 use tokio::runtime::Runtime;
 
 use crate::table::Table;
@@ -34,6 +37,10 @@ struct Settings {
     separator: Option<String>,
     header: Option<bool>,
     encoding: Option<String>,
+    date_format: Option<String>,
+    escape: Option<String>,
+    row_names: bool,
+    sheet: Option<String>,
     allow_missing_columns: bool,
 }
 
@@ -46,6 +53,9 @@ impl Settings {
         options.format = parsed(self.input_format, str::parse)?;
         options.separator = parsed(self.separator, parse_separator)?;
         options.encoding = parsed(self.encoding, parse_encoding)?;
+        options.date_format = parsed(self.date_format, parse_date_format)?;
+        options.escape = parsed(self.escape, parse_escape)?;
+        (options.row_names, options.sheet) = (self.row_names, self.sheet);
         (options.header, options.allow_missing_columns) = (self.header, self.allow_missing_columns);
 
         let mut session =

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::{DataFusionError, Result, not_impl_datafusion_err};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -11,10 +12,10 @@ use datafusion_proto::bytes::{physical_plan_from_bytes, physical_plan_to_bytes};
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use serde::{Deserialize, Serialize};
 
-use super::cannot_read;
+use super::shares::file_scan;
 use crate::host::UnsliceExec;
 use crate::plan::{Aggregation, MetricsExec, Stage};
-use crate::source::{StreamExec, StreamScan};
+use crate::source::wire::Sequential;
 
 #[derive(Debug)]
 pub struct Codec;
@@ -23,8 +24,8 @@ pub struct Codec;
 enum Operator {
     /// With the same aggregation of no rows.
     Metrics(Stage),
-    /// With an empty plan of its schema.
-    Stream(StreamScan),
+    /// With the same scan, as if of Parquet.
+    Scan(Sequential),
     Unslice,
 }
 
@@ -39,15 +40,16 @@ impl PhysicalExtensionCodec for Codec {
         bytes: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let (operator, stock): (_, Arc<dyn ExecutionPlan>) =
-            if let Some(MetricsExec { aggregation, .. }) = node.downcast_ref() {
-                (Operator::Metrics(aggregation.stage), Arc::clone(&aggregation.of_nothing) as _)
-            } else if node.is::<UnsliceExec>() {
-                (Operator::Unslice, Arc::new(EmptyExec::new(node.schema())))
-            } else {
-                let scan = StreamScan::of(node.downcast_ref::<StreamExec>().ok_or_else(unknown)?)?;
-                (Operator::Stream(scan), Arc::new(EmptyExec::new(node.schema())))
-            };
+        let (operator, stock): (_, Arc<dyn ExecutionPlan>) = if let Some(MetricsExec { aggregation, .. }) =
+            node.downcast_ref()
+        {
+            (Operator::Metrics(aggregation.stage), Arc::clone(&aggregation.of_nothing) as _)
+        } else if node.is::<UnsliceExec>() {
+            (Operator::Unslice, Arc::new(EmptyExec::new(node.schema())))
+        } else {
+            let (rest, stock) = Sequential::take_from(file_scan(&node).ok_or_else(unknown)?)?.ok_or_else(unknown)?;
+            (Operator::Scan(rest), DataSourceExec::from_data_source(stock))
+        };
         Ok(serde_json::to_writer(bytes, &(operator, &physical_plan_to_bytes(stock)?[..]))
             .map_err(std::io::Error::from)?)
     }
@@ -66,9 +68,8 @@ impl PhysicalExtensionCodec for Codec {
                 let aggregate = stock.downcast_ref::<AggregateExec>().ok_or_else(unknown)?;
                 Ok(Arc::new(MetricsExec::new(Aggregation::new(aggregate, stock.schema(), stage)?, Arc::clone(input))))
             }
-            (Operator::Stream(scan), []) => {
-                let stores = context.session_config().get_extension().ok_or_else(unknown)?;
-                Ok(Arc::new(scan.into_exec(&stock.schema(), &stores).map_err(|error| cannot_read(&error.message()))?))
+            (Operator::Scan(rest), []) => {
+                Ok(DataSourceExec::from_data_source(rest.put_into(file_scan(&stock).ok_or_else(unknown)?)?))
             }
             (Operator::Unslice, [input]) => Ok(Arc::new(UnsliceExec(Arc::clone(input)))),
             _ => Err(unknown()),

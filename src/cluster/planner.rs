@@ -31,7 +31,7 @@ use super::{ClusterAccess, VERSION};
 use crate::host::distributed::{check_travels, with_subqueries_run};
 use crate::host::{RowOrder, numbers_rows};
 use crate::plan::{Aggregation, MetricsExec, Stage};
-use crate::source::{FileTable, Reading, Stores};
+use crate::source::{FileTable, Stores};
 
 /// What a worker holds of each partition of another worker's data before that one has to wait.
 const BUFFER_BYTES: usize = 1 << 21;
@@ -117,7 +117,6 @@ impl QueryPlanner for Coordinator {
                 return Ok(plan);
             }
         }
-        Reading::current().inspect(|reading| reading.runs_elsewhere(false));
         RowOrder.create_physical_plan(plan, session).await
     }
 }
@@ -149,7 +148,6 @@ impl QueryPlanner for InStages {
         let plan = DefaultPhysicalPlanner::default().create_physical_plan(logical, session).await?;
         physical_plan_to_bytes_with_extension_codec(Arc::clone(&plan), &Codec)?;
         check_travels(logical, &plan)?;
-        Reading::current().inspect(|reading| reading.runs_elsewhere(reads_all_first(&plan)));
         plan.transform_up(split).data()
     }
 }
@@ -169,14 +167,4 @@ fn split(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPl
     let answers = stage(Stage::Final, Arc::new(RepartitionExec::try_new(states, by_key)?))?;
     // The operators above were planned for one partition, and so must see every group.
     Ok(Transformed::yes(Arc::new(CoalescePartitionsExec::new(answers))))
-}
-
-/// Whether every scan has ended by the time that the plan yields a row.
-fn reads_all_first(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    let may_stop = |node: &Arc<dyn ExecutionPlan>| Ok(node.fetch().is_some() || node.name().ends_with("JoinExec"));
-    match plan.children()[..] {
-        [input] if plan.is::<MetricsExec>() => !input.exists(may_stop).unwrap_or(true),
-        [input] => reads_all_first(input),
-        _ => false,
-    }
 }

@@ -12,9 +12,9 @@ use datafusion_distributed::{
 };
 use itertools::Itertools;
 
-use crate::source::{RowGroupStarts, StreamExec};
+use crate::source::RowGroupStarts;
 
-pub fn parquet_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<&FileScanConfig> {
+pub fn file_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<&FileScanConfig> {
     plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
 }
 
@@ -26,17 +26,15 @@ pub fn tasks_for(plan: &Arc<dyn ExecutionPlan>, workers: usize) -> Option<Result
     } else {
         DesiredTaskCountEventResponse::maximum(1)
     };
-    (plan.is::<StreamExec>() || parquet_scan(plan).is_some()).then_some(Ok(tasks))
+    file_scan(plan).map(|_| Ok(tasks))
 }
 
 pub fn deal(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
     let ScaleUpLeafNodeEvent { plan, task_count: tasks, .. } = event;
     let shares: Vec<Arc<dyn ExecutionPlan>> = if tasks == 1 {
         return Some(Ok(ScaleUpLeafNodeEventResponse::new(Arc::clone(plan))));
-    } else if let Some(scan) = plan.downcast_ref::<StreamExec>() {
-        (0..tasks).map(|task| Arc::new(scan.share(task, tasks)) as _).collect()
     } else {
-        let (scan, partitions) = (parquet_scan(plan)?, plan.output_partitioning().partition_count());
+        let (scan, partitions) = (file_scan(plan)?, plan.output_partitioning().partition_count());
         let share = |runs: &[Vec<PartitionedFile>]| {
             let mut scan = scan.clone();
             scan.file_groups = runs.iter().cloned().map(FileGroup::new).collect();
@@ -50,7 +48,7 @@ pub fn deal(event: ScaleUpLeafNodeEvent) -> Option<Result<ScaleUpLeafNodeEventRe
     )
 }
 
-/// So many runs of about one size. The library cuts by bytes alone, which can leave a worker nothing.
+/// So many runs of about one size, in which a file without row groups stays whole. The library cuts by bytes alone, which can leave a worker nothing.
 fn runs_of_row_groups(scan: &FileScanConfig, count: usize) -> Vec<Vec<PartitionedFile>> {
     // A file that was cut into ranges has one that starts at zero. Links to it have its path too, and count again.
     let is_start = |file: &&PartitionedFile| file.range.as_ref().is_none_or(|range| range.start == 0);

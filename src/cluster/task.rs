@@ -3,15 +3,13 @@
 use std::fmt;
 use std::io::Write;
 use std::panic::AssertUnwindSafe;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, exec_err};
-use datafusion::datasource::object_store::ObjectStoreUrl;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig};
-use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::datasource::object_store::ObjectStoreRegistry;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::MetricsSet;
@@ -22,17 +20,16 @@ use datafusion::physical_plan::{
 };
 use datafusion_distributed::BroadcastExec;
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
-use object_store::local::LocalFileSystem;
 use tokio::runtime::Handle;
 
-use super::shares::parquet_scan;
+use super::shares::file_scan;
 use super::{THIS_WORKER, cannot_read};
 use crate::fault::of_panic;
-use crate::source::{StreamExec, rows_scanned, storage_fault};
+use crate::source::{Outage, Stores, rows_scanned, wire};
 
 /// The plan is to run on `threads`.
-pub fn prepare(plan: Arc<dyn ExecutionPlan>, runtime: &RuntimeEnv, threads: &Handle) -> Result<Arc<dyn ExecutionPlan>> {
-    plan.apply(|node| check_files(node, runtime).map(|()| TreeNodeRecursion::Continue))?;
+pub fn prepare(plan: Arc<dyn ExecutionPlan>, stores: &Stores, threads: &Handle) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = plan.transform_up(|node| find_files(node, stores))?.data;
     // The library replaces such a head with one that fits the callers.
     if plan.is::<RepartitionExec>() || plan.is::<BroadcastExec>() {
         let input = Arc::new(Watched(Arc::clone(plan.children()[0]), threads.clone()));
@@ -41,29 +38,15 @@ pub fn prepare(plan: Arc<dyn ExecutionPlan>, runtime: &RuntimeEnv, threads: &Han
     Ok(Arc::new(Watched(plan, threads.clone())))
 }
 
-/// The same path on another machine may be another file.
-fn check_files(node: &Arc<dyn ExecutionPlan>, runtime: &RuntimeEnv) -> Result<()> {
-    let mut files: Vec<(PathBuf, u64, SystemTime)> =
-        node.downcast_ref::<StreamExec>().into_iter().flat_map(StreamExec::local_files).collect();
-    if let Some(FileScanConfig { object_store_url: url, file_groups, .. }) = parquet_scan(node) {
-        runtime.object_store(url).map_err(|error| cannot_read(&error.message()))?;
-        for file in file_groups.iter().flat_map(FileGroup::iter).filter(|_| *url == ObjectStoreUrl::local_filesystem())
-        {
-            let meta = &file.object_meta;
-            files.push((
-                LocalFileSystem::new().path_to_filesystem(&meta.location)?,
-                meta.size,
-                meta.last_modified.into(),
-            ));
-        }
-    }
-    for (path, size, modified) in files {
-        if !path.metadata().is_ok_and(|found| found.len() == size && found.modified().is_ok_and(|at| at == modified)) {
-            let advice = "put the data in object storage, or in a folder that all machines mount at one path";
-            return exec_err!("{THIS_WORKER} does not have the same {}; {advice}", path.display());
-        }
-    }
-    Ok(())
+/// Makes a scan read through this worker's stores. The same path on another machine may be another file.
+fn find_files(node: Arc<dyn ExecutionPlan>, stores: &Stores) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let Some(scan) = file_scan(&node) else { return Ok(Transformed::no(node)) };
+    stores.get_store(scan.object_store_url.as_ref()).map_err(|error| cannot_read(&error.message()))?;
+    let differs = |path: &Path| {
+        let advice = "put the data in object storage, or in a folder that all machines mount at one path";
+        exec_err!("{THIS_WORKER} does not have the same {}; {advice}", path.display())
+    };
+    Ok(Transformed::yes(DataSourceExec::from_data_source(wire::arrived(scan, stores, differs)?)))
 }
 
 /// Stands in the place of an operator, and runs it off the server's threads. A panic in it becomes an
@@ -120,8 +103,10 @@ impl ExecutionPlan for Watched {
         };
         let run =
             AssertUnwindSafe(run).catch_unwind().map(|ended| ended.unwrap_or_else(|panic| Err(of_panic(&*panic))));
-        channel
-            .spawn_on(run.map_err(|error| storage_fault(&error).map_or(error, |fault| cannot_read(&fault))), &self.1);
+        channel.spawn_on(
+            run.map_err(|error| Outage::behind(&error).map(|fault| cannot_read(&fault.to_string())).unwrap_or(error)),
+            &self.1,
+        );
         Ok(channel.build())
     }
 

@@ -22,7 +22,7 @@ use super::codec::Codec;
 use super::{ClusterAccess, VERSION, task};
 use crate::functions::{FUNCTIONS, Function};
 use crate::rewrite::Hidden;
-use crate::source::{Stores, exact_double};
+use crate::source::{self, Stores};
 use crate::{host, sql};
 
 /// A worker's PEM files.
@@ -80,18 +80,16 @@ impl Worker {
         let Self { server, connections, access, .. } = self;
         let (threads, stores) =
             (session.config().target_partitions(), session.config().get_extension::<Stores>().unwrap_or_default());
-        let (peers, runtime) = (Caller(access.clone(), Arc::clone(&stores)), Arc::clone(session.runtime_env()));
-        host::distributed::forget_footers(&runtime);
+        let peers = Caller(access.clone(), Arc::clone(&stores));
         let task_session = move |WorkerQueryContext { mut builder, .. }| {
             let config = builder.config().get_or_insert_default();
             config.options_mut().execution.target_partitions = threads;
-            config.set_extension(Arc::clone(&stores));
             builder.aggregate_functions().get_or_insert_default().extend(FUNCTIONS.iter().map(Function::udaf));
-            let hidden = sql::functions().chain(host::functions()).map(Hidden::udf).chain([exact_double()]);
+            let hidden = sql::functions().chain(host::functions()).chain(source::FUNCTIONS).map(Hidden::udf);
             builder.scalar_functions().get_or_insert_default().extend(hidden.map(Arc::new));
-            let (runtime, compute) = (Arc::clone(&runtime), compute.clone());
+            let (stores, compute) = (Arc::clone(&stores), compute.clone());
             let prepare = move |event: WorkerPlanRewriteEvent| {
-                task::prepare(event.plan, &runtime, &compute).map(WorkerPlanRewriteEventResponse::new)
+                task::prepare(event.plan, &stores, &compute).map(WorkerPlanRewriteEventResponse::new)
             };
             let builder = builder.with_distributed_channel_resolver(peers.clone()).with_distributed_user_codec(Codec);
             std::future::ready(Ok(builder.with_distributed_worker_plan_rewrite_handler(prepare).build()))

@@ -6,7 +6,6 @@ use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue, exec_err, not_impl_err};
 use datafusion::execution::SessionState;
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -89,10 +88,4 @@ pub fn by_partition(request: &ExecuteTaskRequest) -> Vec<ExecuteTaskRequest> {
         producer_head: request.producer_head.clone(),
     };
     (request.target_partition_start..request.target_partition_end).map(alone).collect()
-}
-
-/// The cache tells files apart by path, size and time, but not by bucket:
-/// <https://github.com/apache/datafusion/blob/55.0.0/datafusion/execution/src/cache/cache_manager.rs>
-pub fn forget_footers(runtime: &RuntimeEnv) {
-    runtime.cache_manager.get_file_metadata_cache().update_cache_limit(0);
 }

@@ -100,6 +100,11 @@ fn rescan(
         TableSchema::builder(file_schema).with_table_partition_cols(config.table_partition_cols().clone());
     let new_source =
         ParquetSource::new(table_schema.build()).with_table_parquet_options(source.table_parquet_options().clone());
+    let new_source = source
+        .parquet_file_reader_factory()
+        .cloned()
+        .into_iter()
+        .fold(new_source, ParquetSource::with_parquet_file_reader_factory);
     let Some(new_source) = new_source.try_pushdown_projection(projection)? else { return Ok(None) };
     let builder = FileScanConfigBuilder::from(config.clone()).with_source(new_source);
     Ok(Some(DataSourceExec::from_data_source(

@@ -128,8 +128,6 @@ impl SessionBuilder {
             .with_information_schema(true)
             .with_create_default_catalog_and_schema(false)
             .with_extension(Arc::clone(&stores));
-        // Of a remote file, the default would fetch half a megabyte to find the footer.
-        config.options_mut().execution.parquet.metadata_size_hint = Some(1 << 15);
         if let Some(threads) = self.threads {
             config = config.with_target_partitions(threads);
         }
@@ -137,7 +135,8 @@ impl SessionBuilder {
         let for_sorts = memory_limit / 8 / config.target_partitions();
         let execution = &mut config.options_mut().execution;
         execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(for_sorts);
-        let catalog = Arc::new(FileCatalog::new(self.read_options, temp_dir, Arc::clone(&stores)));
+        let catalog =
+            Arc::new(FileCatalog::new(self.read_options, config.target_partitions(), temp_dir, Arc::clone(&stores)));
         let names = &config.options().catalog;
         let (schemas, catalog_name) = (MemoryCatalogProvider::new(), names.default_catalog.clone());
         schemas.register_schema(&names.default_schema, Arc::clone(&catalog) as _)?;

@@ -7,13 +7,13 @@ use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::parser::ParserError;
 use itertools::Itertools;
 
-use crate::source::{hide_secrets, storage_fault};
+use crate::source::{Outage, hide_secrets};
 use crate::suggest::did_you_mean;
 
 /// An error's cause and the way out, without DataFusion's layers and lists of candidates.
 #[must_use]
 pub fn message(error: &DataFusionError) -> String {
-    hide_secrets(&storage_fault(error).map_or_else(|| words(error), |fault| format!("cannot read the data: {fault}")))
+    hide_secrets(&Outage::behind(error).map_or_else(|| words(error), Outage::to_string))
 }
 
 fn words(error: &DataFusionError) -> String {
@@ -80,7 +80,7 @@ fn reword(text: &str) -> String {
 
 /// Whether a store or a worker failed, whatever is in the files.
 pub fn is_outage(error: &DataFusionError) -> bool {
-    storage_fault(error).is_some() || words(error).starts_with("the worker ")
+    Outage::behind(error).is_some() || words(error).starts_with("the worker ")
 }
 
 pub fn may_be_damage(error: &DataFusionError) -> bool {

@@ -1,4 +1,6 @@
-//! A column of numbers that a stray word has made text: saying so wherever it is used as a number.
+//! A column of numbers or dates that a stray cell has made text: saying so wherever it is used as those.
+
+use std::sync::Arc;
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -9,35 +11,44 @@ use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, SortExpr
 
 use super::lineage::{self, Origin};
 use super::message;
-use crate::source::{Column, FileTable, Reading, Stray};
+use crate::source::{Column, FileTable, Meant, Stray};
 
 fn error(name: &str, stray: &Stray) -> DataFusionError {
-    let (name, cause) = (quote_identifier(name), &stray.cause);
-    DataFusionError::Execution(format!(
-        "the column {name} is text, since it has {cause}; mend the file, or make such values NULL with TRY_CAST({name} AS DOUBLE)"
-    ))
+    let name = quote_identifier(name);
+    let advice = match stray.meant {
+        Meant::WholeNumbers | Meant::Numbers => {
+            format!("mend the file, or make such values NULL with TRY_CAST({name} AS DOUBLE)")
+        }
+        Meant::Dates => format!("mend the file, or convert the others with to_date(nullif({name}, '...'), '%d/%m/%Y')"),
+        Meant::UnclearDates => "say which with --date-format, as in --date-format %d/%m/%Y".into(),
+    };
+    DataFusionError::Execution(format!("the column {name} is text, since it has {}; {advice}", stray.cause))
 }
 
 /// Replaces an error about types with its cause, if the statement names such a column.
-pub fn explain(error: DataFusionError, sql: &str, reading: &Reading) -> DataFusionError {
+pub fn explain(error: DataFusionError, sql: &str, tables: &[Arc<FileTable>]) -> DataFusionError {
     let text = message(&error);
-    let is_cast = matches!(error.find_root(), DataFusionError::ArrowError(error, _) if matches!(**error, ArrowError::CastError(_)));
+    let is_cast = matches!(error.find_root(), DataFusionError::ArrowError(error, _) if matches!(**error, ArrowError::CastError(_) | ArrowError::ParseError(_)));
     let is_about_text = is_cast || ["Utf8View", "Text", "one is text"].iter().any(|sign| text.contains(sign));
     let is_cause = |column: &&Column| {
         text.contains(&format!(" {} holds '", quote_identifier(&column.name)))
             || (is_about_text && column.is_named_in(sql))
     };
-    let tables = reading.tables();
-    let mut causes = tables.iter().flat_map(|table| &table.columns).filter(is_cause);
+    let mut causes = tables.iter().flat_map(|table| table.columns.iter()).filter(is_cause);
     causes.find_map(|column| Some(self::error(&column.name, column.stray.as_ref()?))).unwrap_or(error)
 }
 
 /// Refuses to order such a column as text, which would put 10 before 9 without a word.
 /// Whole numbers may be codes, so only extremes and comparisons count for them, and not ORDER BY.
-pub fn refuse_ordering(plan: &LogicalPlan) -> Result<()> {
+pub fn refuse_misuse(plan: &LogicalPlan) -> Result<()> {
     let check_node = |node: &LogicalPlan| {
         let check = |expr: &Expr, only_sorted: bool| match origin(node, expr) {
-            Some((name, stray)) if stray.has_fractions || !only_sorted => Err(error(&name, &stray)),
+            Some((name, stray)) if stray.meant != Meant::WholeNumbers || !only_sorted => Err(error(&name, &stray)),
+            _ => Ok(()),
+        };
+        // As a date, it would match nothing or be NULL.
+        let check_dates = |expr: &Expr| match origin(node, expr) {
+            Some((name, stray)) if stray.meant == Meant::UnclearDates => Err(error(&name, &stray)),
             _ => Ok(()),
         };
         let check_call = |name: &str, arguments: &[Expr], order: &[SortExpr]| {
@@ -59,6 +70,14 @@ pub fn refuse_ordering(plan: &LogicalPlan) -> Result<()> {
                 }) => {
                     check(left, false).and(check(right, false))?;
                 }
+                Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, right }) => {
+                    [(left, right), (right, left)]
+                        .iter()
+                        .filter(|(_, other)| is_iso_date(other))
+                        .try_for_each(|(own, _)| check_dates(own))?;
+                }
+                Expr::InList(list) if list.list.iter().any(is_iso_date) => check_dates(&list.expr)?,
+                Expr::TryCast(cast) if cast.field.data_type().is_temporal() => check_dates(&cast.expr)?,
                 Expr::Between(between) => check(&between.expr, false)?,
                 Expr::ScalarFunction(call) => check_call(call.name(), &call.args, &[])?,
                 Expr::AggregateFunction(call) => {
@@ -72,6 +91,13 @@ pub fn refuse_ordering(plan: &LogicalPlan) -> Result<()> {
         node.apply_expressions(|expr| expr.apply(check_expr))
     };
     plan.apply_with_subqueries(check_node).map(drop)
+}
+
+fn is_iso_date(expr: &Expr) -> bool {
+    let text = expr.as_literal().and_then(|value| value.try_as_str()).flatten();
+    text.is_some_and(|text| {
+        chrono::NaiveDate::parse_and_remainder(text, "%Y-%m-%d").is_ok_and(|_| text.find('-') == Some(4))
+    })
 }
 
 /// The stray column whose values an expression of `node` hands on unchanged.

@@ -1,6 +1,6 @@
 //! The default schema: tables in memory, files by name, and files by path.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,32 +8,29 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider, TableProvider};
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::TableType;
 use tempfile::NamedTempFile;
 
-use super::reading::{Doubt, lock};
-use super::remote::failed;
-use super::stream::joined;
 use super::table::{FileTable, Location};
-use super::{ReadOptions, Reading, Stores, expand_path, file_error, hide_secrets, is_url, storage_fault};
-use crate::kernel::{Cancel, CancelOnDrop};
+use super::tasks::{blocking, lock};
+use super::{ReadOptions, Stores, expand_path, file_error, hide_secrets, is_url};
 use crate::state::workspace::spill_error;
 
 #[derive(Debug)]
 pub struct FileCatalog {
-    in_memory: MemorySchemaProvider,
+    pub(super) in_memory: MemorySchemaProvider,
     /// Every table of files that has been used, as it was last seen, and whether it was given a name.
     files: Mutex<BTreeMap<String, (Arc<FileTable>, bool)>>,
     pub options: ReadOptions,
+    pub threads: usize,
     temp_dir: PathBuf,
     stores: Arc<Stores>,
 }
 
 impl FileCatalog {
-    pub fn new(options: ReadOptions, temp_dir: PathBuf, stores: Arc<Stores>) -> Self {
-        Self { in_memory: MemorySchemaProvider::new(), files: Mutex::default(), options, temp_dir, stores }
+    pub fn new(options: ReadOptions, threads: usize, temp_dir: PathBuf, stores: Arc<Stores>) -> Self {
+        Self { in_memory: MemorySchemaProvider::new(), files: Mutex::default(), options, threads, temp_dir, stores }
     }
 
     fn files(&self) -> MutexGuard<'_, BTreeMap<String, (Arc<FileTable>, bool)>> {
@@ -41,24 +38,21 @@ impl FileCatalog {
     }
 
     /// Opens a file, a folder, a glob, a URL or a named pipe.
-    pub async fn open(&self, path: &Path, options: ReadOptions) -> Result<Arc<FileTable>> {
+    pub async fn open(&self, path: &Path, options: ReadOptions) -> Result<FileTable> {
         let path = expand_path(path);
-        if path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
-            let pipe = File::open(&path).map_err(|error| file_error(&path, error))?;
-            return self.open_stream(&path, pipe, options).await;
-        }
         if is_url(&path) {
-            let (stores, url) = (Arc::clone(&self.stores), path.clone());
-            let whole = move |_: &Cancel| {
-                let object = stores.object(&url)?;
-                object.lacks_ranges().then(|| object.whole().map_err(|error| failed(&url, &error))).transpose()
-            };
-            if let Some(whole) = blocking(whole).await? {
-                return self.open_stream(hide_secrets(&path.to_string_lossy()).as_ref(), whole, options).await;
+            let (bucket, key) = self.stores.object(&path)?;
+            if bucket.is_web() && bucket.find_by_range(&path, &key).await?.is_none() {
+                let (copy, file) = self.temp_file()?;
+                bucket.copy(&key, &mut tokio::fs::File::from_std(file)).await?;
+                return self.open_at(hide_secrets(&path.to_string_lossy()).into(), Some(copy), options).await;
             }
+        } else if tokio::fs::metadata(&path).await.is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
+            // Opening a pipe waits for its writer.
+            let pipe = tokio::fs::File::open(&path).await.map_err(|error| file_error(&path, error))?;
+            return self.open_stream(&path, pipe.into_std().await, options).await;
         }
-        let location = Location { path, options, copy: None, stores: Arc::clone(&self.stores) };
-        blocking(move |_| FileTable::open(location.clone(), &location.list()?).map(Arc::new)).await
+        self.open_at(path, None, options).await
     }
 
     /// Copies a stream to the temp folder, since it may be read more than once.
@@ -67,75 +61,47 @@ impl FileCatalog {
         shown: &Path,
         mut stream: impl Read + Send + 'static,
         options: ReadOptions,
-    ) -> Result<Arc<FileTable>> {
-        let (folder, source) = (self.temp_dir.clone(), shown.to_owned());
-        let failed = move |error: io::Error| match storage_fault(&error) {
-            Some(fault) => file_error(&source, fault),
-            None => DataFusionError::Execution(spill_error(&folder, &error).to_string()),
-        };
+    ) -> Result<FileTable> {
         // Held here, so that it is removed even while the copying waits on a silent pipe.
-        let copy = NamedTempFile::with_prefix_in("rocql-", &self.temp_dir).map_err(&failed)?;
-        let mut file = copy.reopen().map_err(&failed)?;
-        blocking(move |_| io::copy(&mut stream, &mut file).map_err(failed)).await?;
-        let (copy, stores) = (Some(Arc::new(copy)), Arc::clone(&self.stores));
-        let location = Location { path: shown.into(), options, copy, stores };
-        blocking(move |_| FileTable::open(location.clone(), &location.list()?).map(Arc::new)).await
+        let (copy, mut file) = self.temp_file()?;
+        blocking(move || Ok(io::copy(&mut stream, &mut file))).await?.map_err(|error| self.no_room(&error))?;
+        self.open_at(shown.into(), Some(copy), options).await
     }
 
-    /// The table with this name or path as its files are now, perhaps with the types of a sample.
-    async fn current(&self, name: &str) -> Result<Option<Arc<FileTable>>> {
+    fn temp_file(&self) -> Result<(NamedTempFile, File)> {
+        let copy = NamedTempFile::with_prefix_in("rocql-", &self.temp_dir);
+        copy.and_then(|copy| copy.reopen().map(|file| (copy, file))).map_err(|error| self.no_room(&error))
+    }
+
+    fn no_room(&self, error: &io::Error) -> DataFusionError {
+        DataFusionError::Execution(spill_error(&self.temp_dir, error).to_string())
+    }
+
+    async fn open_at(&self, path: PathBuf, copy: Option<NamedTempFile>, options: ReadOptions) -> Result<FileTable> {
+        FileTable::open(Arc::new(Location { path, options, copy, stores: Arc::clone(&self.stores) }), None).await
+    }
+
+    /// The table of files with this name or path, as they are now and as a first guess.
+    pub(super) async fn current(&self, name: &str) -> Result<Option<FileTable>> {
         let known = self.files().get(name).map(|(table, _)| Arc::clone(table));
-        let table = match known {
-            Some(known) => {
-                let refresh = move |_: &Cancel| match known.location.list()? {
-                    files if files.iter().eq(known.files()) => Ok(known),
-                    files => FileTable::open(known.location.clone(), &files).map(Arc::new),
-                };
-                blocking(refresh).await?
+        match known {
+            _ if self.in_memory.table_exist(name) => Ok(None),
+            Some(known) => FileTable::open(Arc::clone(&known.location), Some(&known)).await.map(Some),
+            None if name.contains(['/', '\\', '.', '*', '?']) || tokio::fs::metadata(name).await.is_ok() => {
+                self.open(name.as_ref(), self.options.clone()).await.map(Some)
             }
-            None if name.contains(['/', '\\', '.', '*', '?']) || Path::new(name).exists() => {
-                self.open(name.as_ref(), self.options.clone()).await?
-            }
-            None => return Ok(None),
-        };
-        self.remember(name, &table);
-        Ok(Some(table))
+            None => Ok(None),
+        }
     }
 
-    fn remember(&self, name: &str, table: &Arc<FileTable>) {
+    pub(super) fn remember(&self, name: &str, table: &Arc<FileTable>) {
         self.files().entry(name.to_owned()).or_insert_with(|| (Arc::clone(table), false)).0 = Arc::clone(table);
     }
 
-    async fn settle(&self, name: &str, table: &Arc<FileTable>, columns: BTreeSet<usize>) -> Result<Arc<FileTable>> {
-        let guessed = Arc::clone(table);
-        let table =
-            blocking(move |cancel| guessed.settle(&columns, cancel)).await?.map_or_else(|| Arc::clone(table), Arc::new);
-        self.remember(name, &table);
-        Ok(table)
-    }
-
-    /// Settles the types that a statement was planned on but has not proved. True if one was wrong.
-    pub async fn correct(&self, doubts: Vec<Doubt>) -> Result<bool> {
-        let mut corrected = false;
-        for (name, guessed, columns) in doubts {
-            corrected |= !self.settle(&name, &guessed, columns).await?.is_read_like(&guessed);
-        }
-        Ok(corrected)
-    }
-
-    /// Fails with the file to blame, if one of the statement's Parquet files is damaged.
-    pub async fn find_damage(reading: &Reading) -> Result<()> {
-        let tables = reading.tables();
-        blocking(move |cancel| tables.iter().try_for_each(|table| table.check_parquet(cancel))).await
-    }
-
-    /// Fails if one of the statement's files has changed since it was planned.
-    pub async fn check_unchanged(reading: &Reading) -> Result<()> {
-        let tables = reading.tables();
-        if tables.is_empty() {
-            return Ok(());
-        }
-        blocking(move |_| tables.iter().try_for_each(|table| table.check_unchanged())).await
+    /// The table with all its files, and the types of all their cells.
+    pub(super) async fn exact(&self, table: &FileTable) -> Result<FileTable> {
+        let all = table.using_all().await?;
+        all.settle(&(0..all.columns.len()).collect(), self.threads).await
     }
 
     /// Every table of files that has been used.
@@ -148,29 +114,13 @@ impl FileCatalog {
         self.files().values().filter(|(_, named)| *named).map(|(table, _)| Arc::clone(table)).collect()
     }
 
-    /// A table of files, if `name` is one.
-    pub async fn file_table(&self, name: &str) -> Result<Option<Arc<FileTable>>> {
-        let reading = Reading::current();
-        if let Some(table) = reading.as_ref().and_then(|reading| reading.table(name)) {
-            return Ok(Some(table));
-        }
-        if self.in_memory.table_exist(name) {
-            return Ok(None);
-        }
-        let Some(mut table) = self.current(name).await? else { return Ok(None) };
-        if !reading.as_ref().is_some_and(|reading| reading.may_guess) {
-            table = self.settle(name, &table, (0..table.columns.len()).collect()).await?;
-        }
-        reading.inspect(|reading| reading.note_table(name, &table));
+    /// A table of files, if `name` is one. Unless `is_exact`, the types of a long text are those of its first rows.
+    pub async fn file_table(&self, name: &str, is_exact: bool) -> Result<Option<Arc<FileTable>>> {
+        let Some(table) = self.current(name).await? else { return Ok(None) };
+        let table = Arc::new(if is_exact { self.exact(&table).await? } else { table.using_all().await? });
+        self.remember(name, &table);
         Ok(Some(table))
     }
-}
-
-/// Runs `work` off the async threads, and asks it to stop if this is dropped.
-async fn blocking<T: Send + 'static>(work: impl FnOnce(&Cancel) -> Result<T> + Send + 'static) -> Result<T> {
-    let guard = CancelOnDrop::default();
-    let cancel = guard.0.clone();
-    joined(SpawnedTask::spawn_blocking(move || work(&cancel))).await
 }
 
 #[async_trait]
@@ -183,7 +133,7 @@ impl SchemaProvider for FileCatalog {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        match self.file_table(name).await? {
+        match self.file_table(name, true).await? {
             Some(table) => Ok(Some(table)),
             None => self.in_memory.table(name).await,
         }

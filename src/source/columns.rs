@@ -4,27 +4,30 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::logical_expr::binary::{binary_numeric_coercion, type_union_resolution};
-
+use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::keys::{Keys, key_name};
 use super::shard::Shard;
-use super::text::{Evidence, TextType};
-use crate::functions::plain_type;
+use super::text::{Evidence, Stray, TextType};
+use super::types::{table_type, widen};
 
 /// Files that one scan can read.
 #[derive(Debug)]
 pub struct Group {
-    pub shards: Vec<Arc<Shard>>,
+    /// Each with its number among the table's files.
+    pub shards: Vec<(usize, Arc<Shard>)>,
     /// Where each of the table's columns comes from.
     pub origins: HashMap<usize, Origin>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Origin {
     Stored(usize),
     /// A `key=value` folder.
-    Key(usize),
+    Key,
+    /// A Delta table got the column after the file was written.
+    Unwritten,
 }
 
 #[derive(Debug)]
@@ -35,17 +38,12 @@ pub struct Column {
     pub spelling: String,
     pub data_type: DataType,
     pub stray: Option<Stray>,
+    /// Whether no file stores it, so that its value is known without opening one.
+    pub(super) is_key: bool,
     /// Why it cannot be used, if no type holds what its files have.
     pub(super) conflict: Option<String>,
-    /// Of its cells in text files and folder names.
-    pub(super) evidence: Option<Evidence>,
-}
-
-/// Why a column of numbers is read as text.
-#[derive(Clone, Debug)]
-pub struct Stray {
-    pub cause: String,
-    pub has_fractions: bool,
+    /// Of its cells in text files.
+    evidence: Option<Evidence>,
 }
 
 impl Column {
@@ -101,63 +99,77 @@ pub fn unique_names(mut names: Vec<String>) -> Vec<String> {
     names
 }
 
-pub fn match_columns(shards: &[Arc<Shard>]) -> (Vec<Group>, Vec<Column>) {
+pub fn match_columns(
+    shards: impl Iterator<Item = (usize, Arc<Shard>)>,
+    keys: &Keys,
+    allows_missing: bool,
+) -> (Vec<Group>, Vec<Column>) {
     let mut groups: Vec<Group> = Vec::new();
     for shard in shards {
-        match groups.iter_mut().rfind(|group| group.shards[0].is_like(shard)) {
-            Some(group) => group.shards.push(Arc::clone(shard)),
-            None => groups.push(Group { shards: vec![Arc::clone(shard)], origins: HashMap::new() }),
+        match groups.iter_mut().rfind(|group| group.shards[0].1.is_like(&shard.1)) {
+            Some(group) => group.shards.push(shard),
+            None => groups.push(Group { shards: vec![shard], origins: HashMap::new() }),
         }
     }
-
-    let (mut spellings, mut places) = (Vec::new(), HashMap::new());
+    let mut spellings = IndexMap::new();
     for Group { shards, origins } in &mut groups {
-        let stored = shards[0].names();
-        let stored = sql_names(&stored).into_iter().zip(stored).zip((0..).map(Origin::Stored));
-        // Of folders with the same key the innermost counts, and a stored column before either.
-        let keys = shards[0].key_names().map(|key| (fold_case(key.trim()), key.trim().to_owned()));
-        for ((name, spelling), origin) in stored.chain(keys.zip((0..).map(Origin::Key))) {
-            let place = *places.entry(name).or_insert_with_key(|name| {
-                spellings.push((name.clone(), spelling));
-                spellings.len() - 1
-            });
-            if !matches!(origins.get(&place), Some(Origin::Stored(_))) {
-                origins.insert(place, origin);
-            }
+        for (name, spelling, origin) in own_columns(&shards[0].1) {
+            let entry = spellings.entry(name);
+            // A stored column counts before a key.
+            origins.entry(entry.index()).or_insert(origin);
+            entry.or_insert(spelling);
         }
     }
-    let columns = spellings
-        .into_iter()
-        .enumerate()
-        .map(|(place, (name, spelling))| column(name, spelling, place, &groups))
-        .collect();
+    let column = |(place, (name, spelling))| column(name, spelling, place, &groups, keys, allows_missing);
+    let columns = spellings.into_iter().enumerate().map(column).collect();
     (groups, columns)
 }
 
-fn column(name: String, spelling: String, place: usize, groups: &[Group]) -> Column {
-    let (mut evidence, mut types) = (None::<(Evidence, &Shard)>, Vec::new());
+/// A file's columns: their names in SQL, their spellings and their origins.
+fn own_columns(shard: &Shard) -> Vec<(String, String, Origin)> {
+    let stored = shard.names();
+    let Some(delta) = &shard.file.delta else {
+        let stored = itertools::izip!(sql_names(&stored), stored, (0..).map(Origin::Stored));
+        return stored.chain(shard.key_names().map(|key| (key_name(key), key.trim().into(), Origin::Key))).collect();
+    };
+    let places: HashMap<_, _> = stored.iter().map(|name| fold_case(name)).zip(0..).collect();
+    let logged = delta.columns.iter().map(|column| {
+        let origin = match places.get(&key_name(&column.stored_name)) {
+            _ if shard.key_names().contains(&column.name) => Origin::Key,
+            place => place.map_or(Origin::Unwritten, |&i| Origin::Stored(i)),
+        };
+        (key_name(&column.name), column.name.clone(), origin)
+    });
+    logged.collect()
+}
+
+fn column(name: String, spelling: String, place: usize, groups: &[Group], keys: &Keys, allows_missing: bool) -> Column {
+    let (mut evidence, mut types, mut is_key) = (None::<(Evidence, &Shard)>, Vec::new(), true);
     for (Group { shards, .. }, &origin) in groups.iter().filter_map(|group| Some((group, group.origins.get(&place)?))) {
-        for shard in shards {
-            let own = match (origin, shard.text(), shard.schema()) {
-                (Origin::Key(i), ..) => &Evidence::of_key(&shard.file.keys[i].1, || shard.shown.display().to_string()),
-                (Origin::Stored(i), Some(text), _) => &text.evidence[i],
-                (Origin::Stored(i), None, schema) => {
-                    types.extend(schema.map(|schema| (table_type(schema.field(i).data_type()), &**shard)));
-                    break;
+        let first = &*shards[0].1;
+        is_key &= origin == Origin::Key;
+        let logged =
+            first.file.delta.iter().flat_map(|delta| delta.columns.iter()).find(|own| key_name(&own.name) == name);
+        match (origin, logged) {
+            (_, Some(logged)) => types.push((table_type(&logged.data_type), first)),
+            (Origin::Stored(i), _) => {
+                types.extend(first.column_type(i).map(|own| (own, first)));
+                for text in shards.iter().filter_map(|(_, shard)| shard.text()) {
+                    evidence.get_or_insert_with(|| (Evidence::of_nothing(true), first)).0.join(&text.evidence[i]);
                 }
-            };
-            evidence.get_or_insert_with(|| (Evidence::of_nothing(true), shard)).0.join(own);
+            }
+            _ => types.push((keys.0[&name].values.data_type().clone(), first)),
         }
     }
     types.extend(evidence.as_ref().map(|(evidence, shard)| (evidence.text_type().data_type(), *shard)));
 
     let (mut widest, mut conflict) = (types[0].clone(), None);
     for (other, shard) in types {
-        match widen(&widest.0, &other) {
+        match widen(&widest.0, &other, allows_missing) {
             Some(wider) if wider != widest.0 => widest = (wider, shard),
             Some(_) => {}
             None => {
-                let (first, second) = (widest.1.shown.display(), shard.shown.display());
+                let (first, second) = (widest.1.file.shown.display(), shard.file.shown.display());
                 conflict = Some(format!(
                     "the column {spelling} is {} in {first} but {other} in {second}; write them alike",
                     widest.0
@@ -166,31 +178,6 @@ fn column(name: String, spelling: String, place: usize, groups: &[Group]) -> Col
         }
     }
     let evidence = evidence.map(|(evidence, _)| evidence);
-    Column {
-        name,
-        spelling,
-        data_type: widest.0,
-        stray: evidence.as_ref().and_then(Evidence::stray),
-        conflict,
-        evidence,
-    }
-}
-
-/// How a stored type is shown to SQL: categories as their values, and all text alike.
-pub fn table_type(stored: &DataType) -> DataType {
-    if plain_type(stored).is_string() { DataType::Utf8View } else { plain_type(stored).clone() }
-}
-
-fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
-    use DataType::{Boolean, Float64, Null};
-    match (a, b) {
-        _ if a.equals_datatype(b) => Some(a.clone()),
-        (Null, other) | (other, Null) => Some(other.clone()),
-        (Boolean, other) | (other, Boolean) => other.is_numeric().then(|| other.clone()),
-        // DataFusion would put integers into 32-bit floats, and doubles into decimals.
-        _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => Some(Float64),
-        _ if a.is_numeric() && b.is_numeric() => binary_numeric_coercion(a, b),
-        _ if a.is_temporal() && b.is_temporal() => type_union_resolution(&[a.clone(), b.clone()]),
-        _ => None,
-    }
+    let stray = if is_key { keys.0[&name].stray.clone() } else { evidence.as_ref().and_then(Evidence::stray) };
+    Column { name, spelling, data_type: widest.0, stray, is_key, conflict, evidence }
 }

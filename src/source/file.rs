@@ -1,94 +1,174 @@
-//! One data file, on this machine or in object storage.
+//! One data file and its bytes, on this machine or in object storage.
 
 use std::fs::{File, Metadata};
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::object_store::ObjectStoreUrl;
-use datafusion::parquet::errors::ParquetError;
-use datafusion::parquet::file::reader::{ChunkReader, Length};
-use object_store::ObjectMeta;
-use percent_encoding::percent_decode_str;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, future};
+use object_store::path::{Path as Key, PathPart};
+use object_store::{OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta, coalesce_ranges};
 
-use super::remote::Object;
+use super::delta::DeltaFile;
+use super::file_error;
+use super::remote::Bucket;
+use super::tasks::blocking;
 
-const NULL_KEY: &str = "__HIVE_DEFAULT_PARTITION__";
-
-/// A file as it was when listed.
-#[derive(Clone, Debug, PartialEq)]
+/// A file as it was when listed. Reading it fails once it has changed.
+#[derive(Clone, Debug)]
 pub struct DataFile {
-    /// Or its URL, without any secret.
-    pub path: PathBuf,
-    pub size: u64,
-    pub modified: SystemTime,
-    /// From `key=value` folders. An empty value is NULL.
+    /// Its path, its URL without any secret, or the name of the pipe that it came from.
+    pub shown: Arc<Path>,
+    pub place: Place,
+    pub meta: ObjectMeta,
+    /// From `key=value` folders, or a Delta log. An empty value is NULL.
     pub keys: Vec<(String, String)>,
-    pub object: Option<Object>,
+    pub delta: Option<Arc<DeltaFile>>,
+    /// Its first bytes, if they have been fetched.
+    head: Bytes,
 }
 
-pub trait Input: Read + Seek + Send {}
+#[derive(Clone, Debug)]
+pub enum Place {
+    Local(Arc<Path>),
+    Remote(Bucket),
+}
 
-impl<T: Read + Seek + Send> Input for T {}
+impl PartialEq for DataFile {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.meta, &self.keys, &self.delta) == (&other.meta, &other.keys, &other.delta)
+    }
+}
 
 impl DataFile {
-    pub fn local(path: PathBuf, metadata: &Metadata) -> Self {
-        let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-        Self { path, size: metadata.len(), modified, keys: Vec::new(), object: None }
+    pub fn new(shown: &Path, place: Place, meta: ObjectMeta) -> Self {
+        Self { shown: shown.into(), place, meta, keys: Vec::new(), delta: None, head: Bytes::new() }
     }
 
-    /// With the keys of the folders on its path, as a file that was not named itself has them.
-    pub fn with_keys(self) -> Self {
-        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let key =
-            |(key, value): (&str, &str)| (decode(key), if value == NULL_KEY { String::new() } else { decode(value) });
-        let folders = self.path.parent().into_iter().flatten().filter_map(|folder| folder.to_str()?.split_once('='));
-        Self { keys: folders.filter(|(key, _)| !key.is_empty()).map(key).collect(), ..self }
-    }
-
-    pub fn open(&self) -> io::Result<Box<dyn Input>> {
-        Ok(match &self.object {
-            Some(object) => Box::new(object.reader(self.size)),
-            None => Box::new(File::open(&self.path)?),
-        })
-    }
-
-    /// How DataFusion's own scan finds it.
-    pub fn in_store(&self) -> Result<(ObjectStoreUrl, ObjectMeta), object_store::path::Error> {
-        let (url, location) = match &self.object {
-            Some(object) => (object.store_url.clone(), object.key.clone()),
-            None => (ObjectStoreUrl::local_filesystem(), object_store::path::Path::from_filesystem_path(&self.path)?),
+    /// `real` is its path from the root, which a worker finds it by.
+    pub fn local(shown: &Path, real: &Path, metadata: &Metadata) -> Self {
+        let parts = real.as_os_str().as_encoded_bytes().split(|&byte| byte == b'/').map(PathPart::from);
+        let meta = ObjectMeta {
+            location: Key::from_iter(parts),
+            last_modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH).into(),
+            size: metadata.len(),
+            e_tag: None,
+            version: None,
         };
-        let last_modified = self.modified.into();
-        Ok((url, ObjectMeta { location, last_modified, size: self.size, e_tag: None, version: None }))
+        Self::new(shown, Place::Local(real.into()), meta)
     }
 
-    fn open_at(&self, start: u64) -> io::Result<Box<dyn Input>> {
-        let mut input = self.open()?;
-        input.seek(SeekFrom::Start(start)).map(|_| input)
-    }
-}
-
-impl Length for DataFile {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for DataFile {
-    type T = BufReader<Box<dyn Input>>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::new(self.open_at(start)?))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if start.saturating_add(length as u64) > self.size {
-            return Err(ParquetError::EOF("a part lies past its end".into()));
+    /// The file of a scan that another process has planned.
+    #[cfg(feature = "cluster")]
+    pub fn of_scan(stores: &super::Stores, store: &ObjectStoreUrl, meta: ObjectMeta) -> Result<Self> {
+        if *store == ObjectStoreUrl::local_filesystem() {
+            let path = percent_encoding::percent_decode_str(meta.location.as_ref()).decode_utf8_lossy();
+            let path = Path::new("/").join(&*path);
+            return Ok(Self::new(&path, Place::Local(path.as_path().into()), meta));
         }
-        let mut bytes = vec![0; length];
-        self.open_at(start)?.read_exact(&mut bytes)?;
-        Ok(bytes.into())
+        let bucket = stores.bucket(store.as_ref())?;
+        Ok(Self::new(&bucket.shown(meta.location.as_ref()), Place::Remote(bucket), meta))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.meta.size
+    }
+
+    pub fn store_url(&self) -> ObjectStoreUrl {
+        match &self.place {
+            Place::Local(_) => ObjectStoreUrl::local_filesystem(),
+            Place::Remote(bucket) => bucket.url.clone(),
+        }
+    }
+
+    /// As a scan takes it, with itself as an extension.
+    pub fn partitioned(&self) -> PartitionedFile {
+        let mut file = PartitionedFile::new_from_meta(self.meta.clone());
+        file.extensions.insert(self.clone());
+        file
+    }
+
+    /// Whether a local file is still what it was.
+    pub fn matches(&self, now: &Metadata) -> bool {
+        now.len() == self.size()
+            && now
+                .modified()
+                .ok()
+                .is_none_or(|time| self.meta.last_modified == chrono::DateTime::<chrono::Utc>::from(time))
+    }
+
+    /// Fetches its first bytes once, for several readings.
+    pub async fn with_head(&self, bytes: u64) -> Result<Self> {
+        Ok(Self { head: self.range(0..bytes.min(self.size())).await?, ..self.clone() })
+    }
+
+    pub async fn range(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.ranges(vec![range]).await?.remove(0))
+    }
+
+    pub async fn ranges(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        if ranges.iter().any(|range| range.start > range.end || range.end > self.size()) {
+            return Err(super::format::damaged(&self.shown, "a part lies past its end"));
+        }
+        if ranges.iter().all(|range| range.end <= self.head.len() as u64) {
+            return Ok(ranges.iter().map(|range| self.head.slice(range.start as usize..range.end as usize)).collect());
+        }
+        match &self.place {
+            Place::Local(path) => {
+                let (file, path) = (self.clone(), Arc::clone(path));
+                blocking(move || match file.read_local(&path, &ranges) {
+                    Ok(Some(parts)) => Ok(parts),
+                    Err(error) if error.kind() != io::ErrorKind::NotFound => Err(file_error(&file.shown, error)),
+                    _ => Err(file.changed()),
+                })
+                .await
+            }
+            Place::Remote(bucket) => {
+                let fetch = |range| async {
+                    let (now, bytes) = bucket.range(&self.meta.location, range).await?;
+                    // A listing and a reply may quote a tag differently.
+                    let tag = |meta: &ObjectMeta| meta.e_tag.as_ref().map(|tag| tag.trim_matches('"').to_owned());
+                    let has_other_tag = tag(&now).zip(tag(&self.meta)).is_some_and(|(now, then)| now != then);
+                    if now.size != self.size() || has_other_tag { Err(self.changed()) } else { Ok(bytes) }
+                };
+                coalesce_ranges(&ranges, fetch, OBJECT_STORE_COALESCE_DEFAULT).await
+            }
+        }
+    }
+
+    /// `None` if the file has changed.
+    fn read_local(&self, path: &Path, ranges: &[Range<u64>]) -> io::Result<Option<Vec<Bytes>>> {
+        let mut file = File::open(path)?;
+        let read = |range: &Range<u64>| {
+            let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+            file.seek(SeekFrom::Start(range.start))?;
+            (&file).take(range.end - range.start).read_to_end(&mut bytes)?;
+            Ok(bytes.into())
+        };
+        let parts = ranges.iter().map(read).collect::<io::Result<_>>()?;
+        Ok(self.matches(&file.metadata()?).then_some(parts))
+    }
+
+    fn changed(&self) -> DataFusionError {
+        file_error(&self.shown, "the file changed while it was read; run the query again")
+    }
+
+    /// All its bytes, in order. Nothing past the head is fetched until that has been read.
+    pub fn stream(self) -> BoxStream<'static, Result<Bytes>> {
+        let (chunk, ahead) = if matches!(self.place, Place::Local(_)) { (1 << 19, 2) } else { (1 << 22, 4) };
+        let (head, size) = (self.head.clone(), self.size());
+        let starts = (head.len() as u64..size).step_by(chunk);
+        let fetch = move |start: u64| {
+            let file = self.clone();
+            super::tasks::spawned(async move { file.range(start..size.min(start + chunk as u64)).await })
+        };
+        stream::once(future::ok(head)).chain(stream::iter(starts).map(fetch).buffered(ahead)).boxed()
     }
 }

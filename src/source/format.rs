@@ -1,15 +1,23 @@
 //! What a file is, by its name and its first bytes, which must agree.
 
 use std::error::Error;
-use std::io::{self, Read};
+use std::fmt::Display;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::pin::Pin;
 use std::str::FromStr;
 
+use async_compression::tokio::bufread::{GzipDecoder, ZstdDecoder};
 use datafusion::common::{DataFusionError, Result};
+use futures::TryStreamExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::io::StreamReader;
 
 use super::file::DataFile;
-use super::{ReadOptions, file_error, hide_secrets, storage_fault};
+use super::{ReadOptions, file_error, hide_secrets};
+
+pub type ByteStream = Pin<Box<dyn AsyncRead + Send>>;
 
 /// A format that rocql reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,10 +27,12 @@ pub enum InputFormat {
     Parquet,
     /// Text with any separator.
     Csv,
-    /// One JSON object a line.
+    /// JSON objects: one a line, or in an array.
     JsonLines,
     /// Arrow IPC, as a file or a stream.
     Arrow,
+    /// An Excel or `OpenDocument` workbook.
+    Workbook,
 }
 
 impl FromStr for InputFormat {
@@ -35,7 +45,8 @@ impl FromStr for InputFormat {
             "csv" | "tsv" | "tab" | "psv" | "txt" => Ok(Self::Csv),
             "jsonl" | "ndjson" | "json" => Ok(Self::JsonLines),
             "arrow" | "arrows" | "ipc" | "feather" => Ok(Self::Arrow),
-            _ => Err("the formats are parquet, csv, jsonl and arrow".into()),
+            "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Ok(Self::Workbook),
+            _ => Err("the formats are parquet, csv, jsonl, arrow and xlsx".into()),
         }
     }
 }
@@ -47,12 +58,12 @@ impl InputFormat {
             Self::Csv => "CSV",
             Self::JsonLines => "JSON Lines",
             Self::Arrow => "Arrow",
+            Self::Workbook => "a spreadsheet or a zip archive",
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Compression {
     None,
     Gzip,
@@ -60,13 +71,22 @@ pub enum Compression {
 }
 
 impl Compression {
-    pub fn open(self, file: &DataFile) -> io::Result<Box<dyn Read + Send>> {
-        let file = file.open()?;
-        Ok(match self {
-            Self::None => Box::new(file),
-            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
-            Self::Zstd => Box::new(zstd::Decoder::new(file)?),
-        })
+    /// Packed files may have been joined end to end.
+    pub fn unpack(self, file: DataFile) -> ByteStream {
+        let packed = StreamReader::new(file.stream().map_err(io::Error::other));
+        match self {
+            Self::None => Box::pin(packed),
+            Self::Gzip => {
+                let mut decoder = GzipDecoder::new(packed);
+                decoder.multiple_members(true);
+                Box::pin(decoder)
+            }
+            Self::Zstd => {
+                let mut decoder = ZstdDecoder::new(packed);
+                decoder.multiple_members(true);
+                Box::pin(decoder)
+            }
+        }
     }
 
     pub fn name(self) -> &'static str {
@@ -96,6 +116,9 @@ impl<'a> Name<'a> {
             _ => (name, Compression::None),
         };
         let (stem, extension) = split(name);
+        // Spark and Hive number a task's files so.
+        let is_count = |last: &&str| matches!(last.as_bytes(), [b'c', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9']);
+        let extension = extension.filter(|last| !is_count(last));
         let format = extension.and_then(|extension| extension.parse().ok());
         Self { stem: if format.is_some() { stem } else { name }, extension, format, compression }
     }
@@ -114,40 +137,42 @@ pub fn table_name(path: &Path) -> String {
     if name.starts_with(|c: char| c.is_alphabetic() || c == '_') { name } else { format!("t_{name}") }
 }
 
-pub fn identify(file: &DataFile, shown: &Path, options: &ReadOptions) -> Result<(InputFormat, Compression)> {
-    let first_bytes = |compression: Compression| {
-        let mut bytes = Vec::new();
-        compression
-            .open(file)
-            .and_then(|reader| reader.take(8).read_to_end(&mut bytes))
-            .map_err(|error| unreadable(shown, &error))?;
-        if bytes.is_empty() {
-            Err(file_error(shown, "the file is empty; write it again, or remove it"))
-        } else {
-            Ok(bytes)
-        }
-    };
-    let name = Name::of(&file.path);
-    let mut bytes = first_bytes(Compression::None)?;
+async fn first_bytes(file: &DataFile, compression: Compression) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = compression.unpack(file.clone()).take(64).read_to_end(&mut bytes).await;
+    if read.map_err(|error| unreadable(&file.shown, error))? == 0 {
+        return Err(file_error(&file.shown, "the file is empty; write it again, or remove it"));
+    }
+    Ok(bytes)
+}
+
+/// Whether it starts as an object does, or an array of them.
+fn is_json(bytes: &[u8]) -> bool {
+    let mut marks =
+        bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes).iter().filter(|byte| !byte.is_ascii_whitespace());
+    matches!((marks.next(), marks.next()), (Some(b'{'), Some(b'"')) | (Some(b'['), Some(b'{')))
+}
+
+pub async fn identify(file: &DataFile, options: &ReadOptions) -> Result<(InputFormat, Compression)> {
+    let (name, shown) = (Name::of(&file.shown), &file.shown);
+    let mut bytes = first_bytes(file, Compression::None).await?;
     let compression = match bytes[..] {
         [0x1F, 0x8B, ..] => Compression::Gzip,
         [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Compression::Zstd,
         _ => Compression::None,
     };
     if compression != Compression::None {
-        bytes = first_bytes(compression)?;
+        bytes = first_bytes(file, compression).await?;
     }
     let found = match bytes[..] {
         [b'P', b'A', b'R', b'1', ..] => InputFormat::Parquet,
         [b'A', b'R', b'R', b'O', b'W', b'1', ..] | [0xFF, 0xFF, 0xFF, 0xFF, ..] => InputFormat::Arrow,
-        [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
-            return Err(file_error(shown, "this is a spreadsheet or a zip archive; save it as CSV, or unpack it"));
-        }
+        [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => InputFormat::Workbook,
         [b'B', b'Z', b'h', _, 0x31, 0x41, ..] | [0xFD, b'7', b'z', b'X', b'Z', ..] => {
             return Err(file_error(shown, "of compressed files, only gzip and zstd are read; unpack it first"));
         }
         _ if options.format.or(name.format) == Some(InputFormat::JsonLines) => InputFormat::JsonLines,
-        [b'{', b'"' | b' ', ..] if options.format != Some(InputFormat::Csv) => InputFormat::JsonLines,
+        _ if is_json(&bytes) && options.format != Some(InputFormat::Csv) => InputFormat::JsonLines,
         _ => InputFormat::Csv,
     };
 
@@ -164,25 +189,30 @@ pub fn identify(file: &DataFile, shown: &Path, options: &ReadOptions) -> Result<
         Some(_) if options.format.is_none() && name.compression != compression && found != InputFormat::Parquet => {
             mismatch(name.compression.name(), compression.name())
         }
-        _ if compression != Compression::None && matches!(found, InputFormat::Parquet | InputFormat::Arrow) => Err(
-            file_error(shown, format_args!("this is {} inside {}; unpack it first", found.name(), compression.name())),
-        ),
+        _ if compression != Compression::None
+            && matches!(found, InputFormat::Parquet | InputFormat::Arrow | InputFormat::Workbook) =>
+        {
+            Err(file_error(
+                shown,
+                format_args!("this is {} inside {}; unpack it first", found.name(), compression.name()),
+            ))
+        }
         _ => Ok((found, compression)),
     }
 }
 
-pub fn unreadable(path: &Path, error: &io::Error) -> DataFusionError {
-    if error.raw_os_error().is_some() { file_error(path, error) } else { damaged(path, error) }
+/// The error of a file's [`ByteStream`].
+pub fn unreadable(path: &Path, error: io::Error) -> DataFusionError {
+    error.downcast().unwrap_or_else(|error| damaged(path, error))
 }
 
 /// Runs a decoder, which may panic on a damaged file as well as fail.
 pub fn decode<T, E: Error + 'static>(path: &Path, decoder: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(decoder))
-        .map_err(|_| damaged(path, &io::Error::other("its parts do not fit together")))?;
-    outcome.map_err(|error| damaged(path, &error))
+    let outcome =
+        catch_unwind(AssertUnwindSafe(decoder)).map_err(|_| damaged(path, "its parts do not fit together"))?;
+    outcome.map_err(|error| damaged(path, error))
 }
 
-fn damaged(path: &Path, cause: &(dyn Error + 'static)) -> DataFusionError {
-    let damage = || format!("the file is cut off or damaged ({cause}); copy or write it again");
-    file_error(path, storage_fault(cause).unwrap_or_else(damage))
+pub fn damaged(path: &Path, cause: impl Display) -> DataFusionError {
+    file_error(path, format_args!("the file is cut off or damaged ({cause}); copy or write it again"))
 }

@@ -1,3 +1,4 @@
+use chrono::format::{Item, StrftimeItems};
 use encoding_rs::Encoding;
 
 use super::InputFormat;
@@ -14,6 +15,14 @@ pub struct ReadOptions {
     pub header: Option<bool>,
     /// The encoding of a text file that has no byte-order mark; UTF-8 otherwise.
     pub encoding: Option<&'static Encoding>,
+    /// How text writes dates, in `%` codes such as `%d/%m/%Y`.
+    pub date_format: Option<String>,
+    /// What stands before a quote inside a quoted CSV cell, if not another quote.
+    pub escape: Option<u8>,
+    /// Whether each CSV row starts with a cell that the header has no name for.
+    pub row_names: bool,
+    /// The sheet of a workbook, if not the first with data.
+    pub sheet: Option<String>,
     /// Fill a column with NULL in the files that lack it, instead of failing.
     pub allow_missing_columns: bool,
 }
@@ -38,4 +47,30 @@ pub fn parse_separator(text: &str) -> Result<u8, String> {
 pub fn parse_encoding(name: &str) -> Result<&'static Encoding, String> {
     Encoding::for_label_no_replacement(name.as_bytes())
         .ok_or_else(|| format!("no encoding is named {name}; try windows-1252, gbk, shift_jis or utf-16le"))
+}
+
+/// Reads what stands before a quote inside a quoted cell.
+///
+/// # Errors
+/// A message with the two that there are.
+pub fn parse_escape(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        &[byte @ (b'\\' | b'"')] => Ok(byte),
+        _ => Err(r#"the escape is \ or ""#.into()),
+    }
+}
+
+/// Checks a format of dates.
+///
+/// # Errors
+/// A message with an example.
+pub fn parse_date_format(format: &str) -> Result<String, String> {
+    let items = StrftimeItems::new(format).parse().ok().filter(|_| format.contains('%'));
+    let items = items.ok_or("write a date format with % codes, as in %d/%m/%Y")?;
+    if items.iter().all(|item| matches!(item, Item::Numeric(..))) {
+        return Err(format!(
+            "dates of digits alone are read as numbers; in the query, write to_date(day::TEXT, '{format}')"
+        ));
+    }
+    Ok(format.into())
 }

@@ -1,38 +1,46 @@
-//! Parquet files, which DataFusion's own scan reads.
+//! Parquet files, which DataFusion's own scan decodes.
 
-use std::path::Path;
+use std::ops::Range;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::catalog::Session;
-use datafusion::common::stats::Precision;
-use datafusion::common::{Result, Statistics};
+use bytes::Bytes;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::config::TableParquetOptions;
+use datafusion::datasource::file_format::parquet::Int96Coercer;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::object_store::ObjectStoreUrl;
-use datafusion::datasource::physical_plan::{FileGroup, FileGroupPartitioner, FileScanConfigBuilder, ParquetSource};
-use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
+use datafusion::datasource::physical_plan::{ParquetFileReaderFactory, ParquetSource};
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
+use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use datafusion::parquet::arrow::async_reader::{AsyncFileReader, ParquetRecordBatchStreamBuilder};
 use datafusion::parquet::basic::Encoding;
-use datafusion::parquet::file::metadata::ColumnChunkMetaData;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::parquet::errors::ParquetError;
+use datafusion::parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use itertools::Itertools;
 
-use super::columns::table_type;
 use super::file::DataFile;
-use super::file_error;
-use super::format::decode;
-use super::shard::Content;
-use super::table::Request;
-use super::unique_names;
-use crate::kernel::Cancel;
+use super::format::{damaged, decode};
+use super::types::{is_bytes, table_type};
+use super::{file_error, unique_names};
 use crate::plan::DictionaryColumns;
+
+/// Enough for most footers, in one request.
+const FOOTER_BYTES: usize = 1 << 15;
 
 #[derive(Clone, Debug)]
 pub struct ParquetFile {
     /// As it is to be read: with text as views, and plain fields like those of the table.
     pub schema: SchemaRef,
-    rows: usize,
+    /// The columns of bytes that are text by all appearances.
+    pub texts: Vec<usize>,
+    footer: Footer,
     dictionaries: DictionaryColumns,
     starts: RowGroupStarts,
 }
@@ -41,50 +49,66 @@ pub struct ParquetFile {
 #[derive(Clone, Debug)]
 pub struct RowGroupStarts(#[cfg_attr(not(feature = "cluster"), expect(dead_code))] pub Arc<[u64]>);
 
-impl ParquetFile {
-    pub fn open(file: &DataFile, shown: &Path) -> Result<Self> {
-        let footer = decode(shown, || ArrowReaderMetadata::load(file, ArrowReaderOptions::new()))?;
-        let stored = footer.schema().fields();
-        let names = unique_names(stored.iter().map(|field| field.name().clone()).collect());
-        if let Some((field, _)) = stored
-            .iter()
-            .zip(&names)
-            .find(|(field, name)| !field.name().trim().is_empty() && field.name().trim() != *name)
-        {
-            return Err(file_error(
-                shown,
-                format_args!("two columns are named {}; write the file again with one renamed", field.name()),
-            ));
-        }
-        let fields: Vec<_> =
-            stored.iter().map(|field| Field::new(field.name(), table_type(field.data_type()), true)).collect();
+/// An extension of a file in a scan, which spares it the parsing.
+#[derive(Clone, Debug)]
+struct Footer(Arc<ParquetMetaData>);
 
-        let (leaves, row_groups) = (footer.parquet_schema(), footer.metadata().row_groups());
-        let is_dictionary = |&leaf: &usize| {
-            *fields[leaves.get_column_root_idx(leaf)].data_type() == DataType::Utf8View
-                && row_groups.iter().all(|group| has_only_dictionary_pages(group.column(leaf)))
+impl ParquetFile {
+    pub async fn open(file: &DataFile) -> Result<Self> {
+        let footer = guarded(file, Reader(file.clone(), None).get_metadata(None)).await?;
+        let arrow =
+            decode(&file.shown, || ArrowReaderMetadata::try_new(Arc::clone(&footer), ArrowReaderOptions::new()))?;
+        let (leaves, row_groups) = (arrow.parquet_schema(), footer.row_groups());
+        let coerced = Int96Coercer::new(leaves, arrow.schema(), &TimeUnit::Microsecond).coerce();
+        let stored = coerced.as_ref().unwrap_or(arrow.schema()).fields();
+        let names = unique_names(stored.iter().map(|field| field.name().clone()).collect());
+        let is_repeat = |(name, unique): &(&String, &String)| !name.trim().is_empty() && name.trim() != *unique;
+        if let Some((name, _)) = stored.iter().map(|field| field.name()).zip(&names).find(is_repeat) {
+            let fault = format_args!("two columns are named {name}; write the file again with one renamed");
+            return Err(file_error(&file.shown, fault));
+        }
+        let fields =
+            stored.iter().map(|field| Field::new(field.name(), table_type(field.data_type()), true)).collect_vec();
+
+        let columns = |is_type: fn(&DataType) -> bool, holds: fn(&ColumnChunkMetaData) -> bool| {
+            let roots = (0..leaves.num_columns()).map(|leaf| (leaf, leaves.get_column_root_idx(leaf)));
+            let typed = roots.filter(|&(_, root)| is_type(fields[root].data_type()));
+            typed
+                .filter(|&(leaf, _)| row_groups.iter().all(|group| holds(group.column(leaf))))
+                .map(|(_, root)| root)
+                .collect_vec()
         };
-        let columns =
-            (0..leaves.num_columns()).filter(is_dictionary).map(|leaf| leaves.get_column_root_idx(leaf)).collect();
+        let dictionaries = columns(DataType::is_string, has_only_dictionary_pages).into_iter().collect();
         let start =
             |chunk: &ColumnChunkMetaData| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
         Ok(Self {
+            texts: columns(is_bytes, looks_like_text),
             starts: RowGroupStarts(
                 row_groups.iter().filter_map(|group| group.columns().first()).map(start).sorted().collect(),
             ),
-            dictionaries: DictionaryColumns { schema: Arc::clone(footer.schema()), columns },
-            rows: row_groups.iter().map(|group| group.num_rows() as usize).sum(),
+            dictionaries: DictionaryColumns { schema: Arc::clone(arrow.schema()), columns: dictionaries },
             schema: Arc::new(Schema::new(fields)),
+            footer: Footer(footer),
         })
     }
-}
 
-/// Reads a whole file, to see if it is the one that failed a scan, whose errors name no file.
-pub fn check(file: &DataFile, shown: &Path, cancel: &Cancel) -> Result<()> {
-    decode(shown, || {
-        let batches = ParquetRecordBatchReader::try_new(file.clone(), 1 << 13)?;
-        batches.take_while(|_| cancel.check().is_ok()).try_for_each(|batch| batch.map(drop))
-    })
+    /// Deleted ones included.
+    pub fn rows(&self) -> usize {
+        self.footer.0.file_metadata().num_rows() as usize
+    }
+
+    /// Tells a scan what is known of the file already.
+    pub fn extend(&self, file: &mut PartitionedFile, deleted: &[u64]) {
+        file.extensions.insert(self.dictionaries.clone());
+        file.extensions.insert(self.starts.clone());
+        file.extensions.insert(self.footer.clone());
+        if !deleted.is_empty() {
+            let starts = std::iter::once(0).chain(deleted.iter().map(|&row| row as usize + 1));
+            let ends = deleted.iter().map(|&row| row as usize).chain([self.rows()]);
+            let kept = starts.zip(ends).map(|(start, end)| start..end.min(self.rows())).filter(|run| !run.is_empty());
+            file.extensions.insert(ParquetRowSelection::new(RowSelection::from_consecutive_ranges(kept, self.rows())));
+        }
+    }
 }
 
 /// Some writers keep no count of their pages, but list a plain encoding whenever they used one.
@@ -96,39 +120,104 @@ fn has_only_dictionary_pages(chunk: &ColumnChunkMetaData) -> bool {
     }
 }
 
-pub fn scan(request: Request, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-    let (mut files, mut rows, mut schema) = (Vec::new(), 0, Arc::new(Schema::empty()));
-    let mut store = ObjectStoreUrl::local_filesystem();
-    for shard in request.shards {
-        let Content::Parquet(parquet) = &shard.content else { continue };
-        let meta;
-        (store, meta) = shard.file.in_store().map_err(|error| file_error(&shard.shown, error))?;
-        let mut file = PartitionedFile::new_from_meta(meta).with_partition_values(request.columns.key_values(shard)?);
-        file.extensions.insert(parquet.dictionaries.clone());
-        file.extensions.insert(parquet.starts.clone());
-        files.push(file);
-        rows += parquet.rows;
-        schema = Arc::clone(&parquet.schema);
-    }
-    let keys = schema.fields().len()..schema.fields().len() + request.key_fields.len();
-    let table_schema = TableSchema::builder(schema).with_table_partition_cols(request.key_fields).build();
-    let statistics = Statistics::new_unknown(table_schema.table_schema()).with_num_rows(Precision::Exact(rows));
-    let source = ParquetSource::new(table_schema).with_table_parquet_options(session.default_table_options().parquet);
-    // Consecutive runs, which keep the order of the rows.
-    let (files, partitions) = ([FileGroup::new(files)], session.config().target_partitions());
-    let runs = FileGroupPartitioner::new()
-        .with_target_partitions(partitions)
-        .with_repartition_file_min_size(session.config_options().optimizer.repartition_file_min_size)
-        .repartition_file_groups(&files);
-    let [files] = files;
-    let config = FileScanConfigBuilder::new(store, Arc::new(source))
-        .with_file_groups(runs.unwrap_or_else(|| in_runs(&files, partitions)))
-        .with_statistics(statistics)
-        .with_projection_indices(Some(request.columns.stored.into_iter().chain(keys).collect()))?
-        .with_limit(request.limit);
-    Ok(DataSourceExec::from_data_source(config.build()))
+/// Whether nothing in its least and greatest values says otherwise. A hash or an image would.
+fn looks_like_text(chunk: &ColumnChunkMetaData) -> bool {
+    let is_text = |bytes: &[u8]| {
+        let foreign: usize = bytes.utf8_chunks().map(|part| part.invalid().len()).sum();
+        4 * foreign <= bytes.len() && !bytes.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+    };
+    chunk.statistics().iter().flat_map(|known| [known.min_bytes_opt(), known.max_bytes_opt()]).flatten().all(is_text)
 }
 
-fn in_runs(files: &FileGroup, runs: usize) -> Vec<FileGroup> {
-    files.files().chunks(files.len().div_ceil(runs)).map(|run| FileGroup::new(run.to_vec())).collect()
+/// Reads a whole file, to see if it is the one that failed a scan, whose errors name no file.
+pub async fn check(file: DataFile) -> Result<()> {
+    let read = async {
+        let mut batches = ParquetRecordBatchStreamBuilder::new(Reader(file.clone(), None)).await?.build()?;
+        while batches.try_next().await?.is_some() {
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    };
+    guarded(&file, read).await
+}
+
+/// As [`decode`].
+async fn guarded<T>(file: &DataFile, work: impl Future<Output = Result<T, ParquetError>>) -> Result<T> {
+    match AssertUnwindSafe(work).catch_unwind().await {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(ParquetError::External(cause))) => {
+            Err(cause.downcast::<DataFusionError>().map_or_else(|other| damaged(&file.shown, other), |own| *own))
+        }
+        Ok(Err(error)) => Err(damaged(&file.shown, error)),
+        Err(_) => Err(damaged(&file.shown, "its parts do not fit together")),
+    }
+}
+
+pub fn source(schema: TableSchema, mut options: TableParquetOptions) -> ParquetSource {
+    // Spark's 9999-12-31 does not fit in nanoseconds.
+    options.global.coerce_int96 = Some("us".into());
+    with_readers(ParquetSource::new(schema).with_table_parquet_options(options))
+}
+
+/// Each file of the source's scan must have its [`DataFile`] as an extension.
+pub fn with_readers(source: ParquetSource) -> ParquetSource {
+    source.with_parquet_file_reader_factory(Arc::new(Readers))
+}
+
+#[derive(Debug)]
+struct Readers;
+
+impl ParquetFileReaderFactory for Readers {
+    fn create_reader(
+        &self,
+        _: usize,
+        file: PartitionedFile,
+        _: Option<usize>,
+        _: &ExecutionPlanMetricsSet,
+    ) -> Result<Box<dyn AsyncFileReader + Send>> {
+        let data =
+            file.extensions.get::<DataFile>().ok_or_else(|| internal_datafusion_err!("a file was not listed"))?;
+        Ok(Box::new(Reader(data.clone(), file.extensions.get().cloned())))
+    }
+}
+
+struct Reader(DataFile, Option<Footer>);
+
+fn external(error: DataFusionError) -> ParquetError {
+    ParquetError::External(error.into())
+}
+
+impl AsyncFileReader for Reader {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, ParquetError>> {
+        self.0.range(range).map_err(external).boxed()
+    }
+
+    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
+        self.0.ranges(ranges).map_err(external).boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
+        Box::pin(async move {
+            if let Some(Footer(footer)) = &self.1 {
+                return Ok(Arc::clone(footer));
+            }
+            let (reader, size) = (ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_BYTES)), self.0.size());
+            Ok(Arc::new(with_counted_rows(reader.load_and_finish(self, size).await?)))
+        })
+    }
+}
+
+/// Some writers leave the file's own count at zero, and the decoder would believe it.
+fn with_counted_rows(footer: ParquetMetaData) -> ParquetMetaData {
+    let (file, rows) = (footer.file_metadata(), footer.row_groups().iter().map(RowGroupMetaData::num_rows).sum());
+    if file.num_rows() == rows {
+        return footer;
+    }
+    let (writer, pairs) = (file.created_by().map(Into::into), file.key_value_metadata().cloned());
+    let file =
+        FileMetaData::new(file.version(), rows, writer, pairs, file.schema_descr_ptr(), file.column_orders().cloned());
+    ParquetMetaData::new(file, footer.row_groups().to_vec())
 }

@@ -1,28 +1,27 @@
-//! One file of a table.
+//! One file of a table, opened.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
-use rayon::prelude::*;
+use datafusion::common::stats::Precision;
 
 use super::file::DataFile;
-use super::format::identify;
+use super::format::{Name, identify};
 use super::parquet::ParquetFile;
 use super::text::TextFile;
+use super::types::table_type;
 use super::{InputFormat, ReadOptions, arrow, unique_names};
 
 /// Text is sampled for its types: about so many bytes in all, and at least so many from each file.
 const SAMPLE_BYTES: usize = 1 << 17;
 const MIN_SAMPLE_BYTES: usize = 1 << 13;
-/// Opening an object is nearly all waiting.
-const REQUESTS_AT_ONCE: usize = 64;
+/// A table of no more text than this is its own sample.
+const SMALL_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Shard {
     pub file: DataFile,
-    pub shown: Arc<Path>,
     pub content: Content,
 }
 
@@ -34,28 +33,22 @@ pub enum Content {
 }
 
 impl Shard {
-    /// Opens files in parallel. `shown` stands for a lone file's path in messages.
-    pub fn open_all(files: &[DataFile], shown: Option<&Path>, options: &ReadOptions) -> Result<Vec<Self>> {
-        let sample = MIN_SAMPLE_BYTES.max(SAMPLE_BYTES / files.len());
-        let open = |file: &DataFile, like: Option<&TextFile>| {
-            let shown = shown.unwrap_or(&file.path);
-            let content = match identify(file, shown, options)? {
-                (InputFormat::Parquet, _) => Content::Parquet(ParquetFile::open(file, shown)?),
-                (InputFormat::Arrow, _) => Content::Arrow(arrow::open(file, shown)?.0),
-                text => Content::Text(TextFile::open(file, shown, text, options, sample, like)?),
-            };
-            Ok(Self { file: file.clone(), shown: shown.into(), content })
+    /// Opens one of so many `files`, which may share its layout with `like`.
+    pub async fn open(file: DataFile, files: usize, options: &ReadOptions, like: Option<&Self>) -> Result<Self> {
+        let is_small = file.size() as usize <= SMALL_BYTES / files;
+        let sample = MIN_SAMPLE_BYTES.max(if is_small { SMALL_BYTES } else { SAMPLE_BYTES } / files);
+        let is_parquet = options.format.or(Name::of(&file.shown).format) == Some(InputFormat::Parquet);
+        // A sound footer is proof enough of the format.
+        if is_parquet && let Ok(parquet) = ParquetFile::open(&file).await.map(Ok).or_else(unless_outage)? {
+            return Ok(Self { file, content: Content::Parquet(parquet) });
+        }
+        let start = file.with_head(2 * sample as u64).await?;
+        let content = match identify(&start, options).await? {
+            (InputFormat::Parquet, _) => Content::Parquet(ParquetFile::open(&start).await?),
+            (InputFormat::Arrow, _) => Content::Arrow(arrow::schema(&start).await?),
+            text => Content::Text(TextFile::open(&start, text, options, sample, like.and_then(Self::text)).await?),
         };
-        let first = open(&files[0], None)?;
-        let open_rest = || files[1..].par_iter().map(|file| open(file, first.text())).collect::<Vec<_>>();
-        let rest = match files.get(1).and_then(|file| file.object.as_ref()) {
-            Some(_) => {
-                let threads = rayon::ThreadPoolBuilder::new().num_threads(REQUESTS_AT_ONCE.min(files.len())).build();
-                threads.map_err(std::io::Error::other)?.install(open_rest)
-            }
-            None => open_rest(),
-        };
-        std::iter::once(Ok(first)).chain(rest).collect()
+        Ok(Self { file, content })
     }
 
     pub fn text(&self) -> Option<&TextFile> {
@@ -70,21 +63,43 @@ impl Shard {
         }
     }
 
+    /// How SQL sees a column, in a file that has a schema.
+    pub fn column_type(&self, column: usize) -> Option<DataType> {
+        match &self.content {
+            Content::Parquet(parquet) if parquet.texts.contains(&column) => Some(DataType::Utf8View),
+            _ => self.schema().map(|schema| table_type(schema.field(column).data_type())),
+        }
+    }
+
     /// The columns' names, trimmed and all different.
     pub fn names(&self) -> Vec<String> {
         let stored = self.schema().into_iter().flat_map(|schema| schema.fields()).map(|field| field.name().clone());
-        unique_names(self.text().map_or_else(|| stored.collect(), |text| text.names.to_vec()))
+        unique_names(self.text().map_or_else(|| stored.collect(), |text| text.layout.names.to_vec()))
+    }
+
+    /// The rows that a Delta log has deleted.
+    pub fn deleted(&self) -> &[u64] {
+        self.file.delta.as_ref().map_or(&[], |delta| &delta.deleted)
+    }
+
+    pub fn rows(&self) -> Precision<usize> {
+        match &self.content {
+            Content::Parquet(parquet) => Precision::Exact(parquet.rows().saturating_sub(self.deleted().len())),
+            Content::Arrow(schema) => Precision::Inexact(self.file.size() as usize / 8 / schema.fields().len().max(1)),
+            Content::Text(text) => Precision::Inexact(text.rows),
+        }
     }
 
     /// Whether one scan can read both.
     pub fn is_like(&self, other: &Self) -> bool {
         let same_columns = match (&self.content, &other.content) {
-            (Content::Parquet(a), Content::Parquet(b)) => a.schema == b.schema,
+            (Content::Parquet(a), Content::Parquet(b)) => a.schema == b.schema && a.texts == b.texts,
             (Content::Arrow(a), Content::Arrow(b)) => a.fields() == b.fields(),
-            (Content::Text(a), Content::Text(b)) => a.names == b.names,
+            (Content::Text(a), Content::Text(b)) => a.layout.names == b.layout.names,
             _ => false,
         };
-        same_columns && self.key_names().eq(other.key_names())
+        let log = |shard: &Self| shard.file.delta.as_ref().map(|delta| Arc::clone(&delta.columns));
+        same_columns && self.key_names().eq(other.key_names()) && log(self) == log(other)
     }
 
     pub fn key_names(&self) -> impl Iterator<Item = &String> {
@@ -94,9 +109,15 @@ impl Shard {
     /// What was detected.
     pub fn describe(&self) -> String {
         match &self.content {
+            Content::Parquet(_) if self.file.delta.is_some() => "Delta".into(),
             Content::Parquet(_) => InputFormat::Parquet.name().into(),
             Content::Arrow(_) => InputFormat::Arrow.name().into(),
-            Content::Text(text) => text.describe(),
+            Content::Text(text) => text.layout.describe(),
         }
     }
+}
+
+/// Turns a fault of the file itself into a value, so that only a failing store is passed up.
+pub fn unless_outage<T>(error: datafusion::common::DataFusionError) -> Result<Result<T>> {
+    if super::Outage::behind(&error).is_some() { Err(error) } else { Ok(Err(error)) }
 }

@@ -1,242 +1,214 @@
 //! Files as one table.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, ScalarValue, exec_err};
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_expr::expressions::lit;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::datasource::listing::helpers::expr_applicable_for_cols;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::union::UnionExec;
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
 use super::columns::{Column, Group, Origin, match_columns};
-use super::exact::widened;
 use super::file::DataFile;
+use super::keys::Keys;
 use super::listing::list;
-use super::shard::{Content, Shard};
-use super::text::{TextType, parse_key};
-use super::{ReadOptions, Reading, Stores, file_error, hide_secrets, parquet, stream};
-use crate::kernel::Cancel;
+use super::scan::Scan;
+use super::shard::{Content, Shard, unless_outage};
+use super::tasks::{REQUESTS_AT_ONCE, spawned};
+use super::{ReadOptions, Stores, file_error, hide_secrets, parquet};
 
 /// Where a table is, and how to read it.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Location {
     pub path: PathBuf,
     pub options: ReadOptions,
     /// What came from a pipe, which can be read only once. `path` is then just its name.
-    pub copy: Option<Arc<NamedTempFile>>,
+    pub copy: Option<NamedTempFile>,
     pub stores: Arc<Stores>,
 }
 
 impl Location {
-    pub fn list(&self) -> Result<Vec<DataFile>> {
-        list(self.copy.as_ref().map_or(&self.path, |copy| copy.path()), &self.options, &self.stores)
+    async fn list(&self) -> Result<Vec<DataFile>> {
+        match &self.copy {
+            Some(copy) => Ok(vec![DataFile::local(&self.path, copy.path(), &copy.as_file().metadata()?)]),
+            None => list(&self.path, &self.options, &self.stores).await,
+        }
     }
 }
 
-/// The files as they were when listed.
-#[derive(Debug)]
-pub struct FileTable {
-    pub(super) location: Location,
-    shards: Vec<Arc<Shard>>,
-    groups: Vec<Group>,
-    pub columns: Vec<Column>,
-    schema: SchemaRef,
-}
-
-/// A scan of one group.
-pub struct Request<'a> {
-    pub shards: &'a [Arc<Shard>],
-    pub columns: Selection,
-    pub key_fields: Vec<Field>,
-    pub limit: Option<usize>,
-}
-
-/// What a scan yields: some stored columns, then some keys.
+/// The files as they were when listed. Its columns are those of the files in use.
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
-pub struct Selection {
-    pub stored: Vec<usize>,
-    pub text_types: Vec<TextType>,
-    keys: Vec<(usize, TextType)>,
-}
-
-impl Selection {
-    pub fn key_values(&self, shard: &Shard) -> Result<Vec<ScalarValue>> {
-        self.keys.iter().map(|&(key, text_type)| parse_key(&shard.file.keys[key].1, text_type)).collect()
-    }
+pub struct FileTable {
+    pub(super) location: Arc<Location>,
+    pub files: Arc<[DataFile]>,
+    pub(super) keys: Arc<Keys>,
+    /// The files that have been opened, by their numbers. They are kept for as long as they do not change.
+    opened: Arc<BTreeMap<usize, Arc<Shard>>>,
+    pub(super) in_use: BTreeSet<usize>,
+    groups: Arc<[Group]>,
+    pub columns: Arc<[Column]>,
+    schema: SchemaRef,
+    /// Alive while the statement that listed the files is planned. A later scan lists them again.
+    pub(super) statement: Weak<()>,
 }
 
 impl FileTable {
-    pub(super) fn open(location: Location, files: &[DataFile]) -> Result<Self> {
-        let shown = location.copy.as_ref().map(|_| location.path.as_path());
-        let shards = Shard::open_all(files, shown, &location.options)?;
-        Ok(Self::of(location, shards.into_iter().map(Arc::new).collect()))
+    /// Lists the files, and takes over what `earlier` knows of them. Where keys may rule out
+    /// files, only the first that can be read is put to use.
+    pub(super) async fn open(location: Arc<Location>, earlier: Option<&Self>) -> Result<Self> {
+        let files: Arc<[_]> = location.list().await?.into();
+        let earlier = earlier.iter().flat_map(|table| table.opened.values());
+        let known: HashMap<_, _> = earlier.map(|shard| (&shard.file.shown, shard)).collect();
+        let unchanged = |(i, file): (usize, &DataFile)| {
+            known.get(&file.shown).filter(|own| own.file == *file).map(|&own| (i, Arc::clone(own)))
+        };
+        let listed = Self {
+            keys: Keys::of(&files, location.options.date_format.as_deref())?.into(),
+            opened: Arc::new(files.iter().enumerate().filter_map(unchanged).collect()),
+            location,
+            files,
+            in_use: BTreeSet::new(),
+            groups: Arc::default(),
+            columns: Arc::default(),
+            schema: Arc::new(Schema::empty()),
+            statement: Weak::new(),
+        };
+        for first in (0..listed.files.len()).take_while(|_| !listed.keys.0.is_empty()).take(REQUESTS_AT_ONCE) {
+            if let Ok(table) = listed.using([first].into()).await.map(Ok).or_else(unless_outage)? {
+                return Ok(table);
+            }
+        }
+        listed.using_all().await
     }
 
-    fn of(location: Location, shards: Vec<Arc<Shard>>) -> Self {
-        let (groups, columns) = match_columns(&shards);
-        let fields: Vec<_> =
-            columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), true)).collect();
-        Self { location, shards, groups, columns, schema: Arc::new(Schema::new(fields)) }
+    pub(super) async fn using_all(&self) -> Result<Self> {
+        self.using((0..self.files.len()).collect()).await
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &DataFile> {
-        self.shards.iter().map(|shard| &shard.file)
+    /// The table with the columns of these files.
+    pub(super) async fn using(&self, files: BTreeSet<usize>) -> Result<Self> {
+        if files == self.in_use {
+            return Ok(self.clone());
+        }
+        let (mut opened, count) = (BTreeMap::clone(&self.opened), files.len());
+        let mut new = files.iter().copied().filter(|file| !self.opened.contains_key(file)).collect_vec().into_iter();
+        let open = |number: usize, like: Option<Arc<Shard>>| {
+            let (file, location) = (self.files[number].clone(), Arc::clone(&self.location));
+            spawned(async move {
+                Ok((number, Arc::new(Shard::open(file, count, &location.options, like.as_deref()).await?)))
+            })
+        };
+        if opened.is_empty()
+            && let Some(first) = new.next()
+        {
+            opened.extend([open(first, None).await?]);
+        }
+        let like = opened.values().next().cloned();
+        let rest: Vec<_> =
+            stream::iter(new).map(|number| open(number, like.clone())).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+        opened.extend(rest);
+        Ok(self.with_shards(opened, files))
+    }
+
+    fn with_shards(&self, opened: BTreeMap<usize, Arc<Shard>>, in_use: BTreeSet<usize>) -> Self {
+        let shards = in_use.iter().map(|&number| (number, Arc::clone(&opened[&number])));
+        let (groups, columns) = match_columns(shards, &self.keys, self.location.options.allow_missing_columns);
+        let schema = schema(&columns, |column| &column.name);
+        Self { opened: opened.into(), in_use, groups: groups.into(), columns: columns.into(), schema, ..self.clone() }
+    }
+
+    fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.groups.iter().flat_map(|group| &group.shards).map(|(_, shard)| &**shard)
     }
 
     /// The schema with the names as the files have them.
     pub fn spelled_schema(&self) -> SchemaRef {
-        let fields: Vec<_> =
-            self.columns.iter().map(|column| Field::new(&column.spelling, column.data_type.clone(), true)).collect();
-        Arc::new(Schema::new(fields))
+        schema(&self.columns, |column| &column.spelling)
     }
 
     /// The path, and what was detected there.
     pub fn describe(&self) -> String {
-        let kinds = self
-            .groups
-            .iter()
-            .flat_map(|group| &group.shards)
-            .map(|shard| shard.describe())
-            .unique()
-            .take(4)
-            .join("; ");
-        let count = if self.shards.len() > 1 { format!("{} files, ", self.shards.len()) } else { String::new() };
+        let kinds = self.shards().map(Shard::describe).unique().take(4).join("; ");
+        let count = if self.files.len() > 1 { format!("{} files, ", self.files.len()) } else { String::new() };
         format!("{}: {count}{kinds}", hide_secrets(&self.location.path.to_string_lossy()))
-    }
-
-    pub(super) fn may_have_more_columns(&self) -> bool {
-        self.shards.iter().filter_map(|shard| shard.text()).any(super::text::TextFile::may_have_more_columns)
     }
 
     /// Whether a plan made for `other` reads these files rightly.
     pub(super) fn is_read_like(&self, other: &Self) -> bool {
-        let stored_columns = |table: &Self| {
-            table.shards.iter().filter_map(|shard| shard.text()).map(|text| text.names.len()).sum::<usize>()
-        };
+        let widths =
+            |table: &Self| table.shards().filter_map(Shard::text).map(|text| text.evidence.len()).sum::<usize>();
         self.schema == other.schema
             && self.columns.iter().map(Column::text_type).eq(other.columns.iter().map(Column::text_type))
-            && stored_columns(self) == stored_columns(other)
+            && widths(self) == widths(other)
     }
 
-    /// The table with the types of `columns` read from all their cells, unless nothing is in doubt.
-    pub(super) fn settle(&self, columns: &BTreeSet<usize>, cancel: &Cancel) -> Result<Option<Self>> {
-        let guessed: Vec<_> = columns.iter().filter(|&&column| self.columns[column].is_guessed()).collect();
-        if guessed.is_empty() && !self.may_have_more_columns() {
-            return Ok(None);
+    /// The table with the types of `columns` read from all their cells.
+    pub(super) async fn settle(&self, columns: &BTreeSet<usize>, threads: usize) -> Result<Self> {
+        let guessed = columns.iter().filter(|&&column| self.columns[column].is_guessed()).collect_vec();
+        if guessed.is_empty()
+            && !self.shards().filter_map(Shard::text).any(super::text::TextFile::may_have_more_columns)
+        {
+            return Ok(self.clone());
         }
-        let settle = |(group, shard): (&Group, &Arc<Shard>)| {
-            let mut shard = Shard::clone(shard);
-            if let Content::Text(text) = &mut shard.content {
-                let stored = guessed.iter().filter_map(|column| {
-                    if let Origin::Stored(i) = group.origins.get(column)? { Some(*i) } else { None }
-                });
-                text.settle(stored.collect(), cancel)?;
-            }
-            Ok(Arc::new(shard))
+        let (mut work, tasks) = (Vec::new(), 2 * threads.div_ceil(self.in_use.len()));
+        for Group { shards, origins } in self.groups.iter() {
+            let stored = |column: &&usize| if let Origin::Stored(i) = origins.get(column)? { Some(*i) } else { None };
+            let stored = guessed.iter().filter_map(stored).collect_vec();
+            work.extend(shards.iter().map(|(number, shard)| (*number, Shard::clone(shard), stored.clone())));
+        }
+        let settle = |(number, mut shard, stored): (usize, Shard, Vec<usize>)| {
+            spawned(async move {
+                if let Content::Text(text) = &mut shard.content {
+                    text.settle(shard.file.clone(), stored, tasks).await?;
+                }
+                Ok((number, Arc::new(shard)))
+            })
         };
-        let all: Vec<_> =
-            self.groups.iter().flat_map(|group| group.shards.iter().map(move |shard| (group, shard))).collect();
-        let mut shards = all.into_par_iter().map(settle).collect::<Result<Vec<_>>>()?;
-        shards.sort_by(|a, b| a.file.path.cmp(&b.file.path));
-        Ok(Some(Self::of(self.location.clone(), shards)))
+        let settled: Vec<_> = stream::iter(work).map(settle).buffered(2 * threads).try_collect().await?;
+        Ok(self.with_shards(BTreeMap::clone(&self.opened).into_iter().chain(settled).collect(), self.in_use.clone()))
     }
 
-    /// Fails if a file is no longer what it was, since a scan may then have read some of each.
-    pub(super) fn check_unchanged(&self) -> Result<()> {
-        let now = self.location.list()?;
-        let is_there =
-            |file: &DataFile| now.binary_search_by(|other| other.path.cmp(&file.path)).is_ok_and(|at| now[at] == *file);
-        match self.shards.iter().find(|shard| !is_there(&shard.file)) {
-            Some(shard) => Err(file_error(&shard.shown, "the file changed while it was read; run the query again")),
-            None => Ok(()),
-        }
+    /// The numbers of the files that a scan with these filters reads.
+    pub(super) fn select(&self, filters: &[Expr], session: &dyn Session) -> Vec<usize> {
+        self.keys.select(filters, self.files.len(), session)
     }
 
-    /// Whether another process can open these files by their paths.
+    /// Whether another process can read these files, knowing only their paths.
     #[cfg(feature = "cluster")]
     pub fn is_shared(&self) -> bool {
-        self.location.copy.is_none() && !self.files().filter_map(|file| file.object.as_ref()).any(|file| file.is_signed)
+        let is_private = |shard: &Shard| {
+            matches!(&shard.file.place, super::file::Place::Remote(bucket) if bucket.is_private)
+                || !shard.deleted().is_empty()
+        };
+        self.location.copy.is_none() && !self.shards().any(is_private)
     }
 
     /// Fails with the first Parquet file that cannot be read whole.
-    pub(super) fn check_parquet(&self, cancel: &Cancel) -> Result<()> {
-        let files = self.shards.par_iter().filter(|shard| matches!(shard.content, Content::Parquet(_)));
-        files.try_for_each(|shard| parquet::check(&shard.file, &shard.shown, cancel))
+    pub async fn check_parquet(&self, threads: usize) -> Result<()> {
+        let files = self
+            .shards()
+            .filter(|shard| matches!(shard.content, Content::Parquet(_)))
+            .map(|shard| shard.file.clone())
+            .collect_vec();
+        stream::iter(files).map(|file| spawned(parquet::check(file))).buffered(threads).try_collect().await
     }
 
-    fn scan_group(
-        &self,
-        group: &Group,
-        columns: &[usize],
-        limit: Option<usize>,
-        scan: &Scan,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (mut stored, mut keys) = (Vec::new(), Vec::new());
-        for &place in columns {
-            let column = &self.columns[place];
-            match group.origins.get(&place) {
-                Some(&Origin::Stored(i)) => stored.push((i, place)),
-                Some(&Origin::Key(i)) => keys.push((i, place)),
-                None if self.location.options.allow_missing_columns => {}
-                None => {
-                    let advice = "rename it there, or fill it with NULL by --allow-missing-columns";
-                    let fault =
-                        format_args!("the column {} is missing, though other files have it; {advice}", column.spelling);
-                    return Err(file_error(&group.shards[0].shown, fault));
-                }
-            }
-        }
-        stored.sort_unstable();
-        let text_type = |&(_, place): &(usize, usize)| self.columns[place].text_type();
-        let request = Request {
-            shards: &group.shards,
-            columns: Selection {
-                stored: stored.iter().map(|&(i, _)| i).collect(),
-                text_types: stored.iter().map(text_type).collect(),
-                keys: keys.iter().map(|key| (key.0, text_type(key))).collect(),
-            },
-            key_fields: keys
-                .iter()
-                .map(|key| Field::new(&self.columns[key.1].name, text_type(key).data_type(), true))
-                .collect(),
-
-            limit,
-        };
-        let input = match group.shards[0].content {
-            Content::Parquet(_) => parquet::scan(request, scan.session)?,
-            Content::Arrow(_) | Content::Text(_) => {
-                Arc::new(stream::scan(request, scan.session, scan.reading.as_ref()))
-            }
-        };
-
-        let input_schema = input.schema();
-        let outputs: std::collections::HashMap<_, _> =
-            stored.iter().chain(&keys).enumerate().map(|(i, &(_, place))| (place, i)).collect();
-        let expression = |place: &usize| {
-            let Column { name, data_type, .. } = &self.columns[*place];
-            let expression = match outputs.get(place) {
-                Some(&output) => widened(&input_schema, output, data_type, &group.shards[0].shown)?,
-                None => lit(ScalarValue::try_from(data_type)?),
-            };
-            Ok((expression, name.clone()))
-        };
-        Ok(Arc::new(ProjectionExec::try_new(columns.iter().map(expression).collect::<Result<Vec<_>>>()?, input)?))
+    fn outdated(&self) -> DataFusionError {
+        file_error(&self.location.path, "the files have changed since this view or plan was made; make it again")
     }
 }
 
-struct Scan<'a> {
-    session: &'a dyn Session,
-    reading: Option<Arc<Reading>>,
+fn schema(columns: &[Column], name: fn(&Column) -> &String) -> SchemaRef {
+    Arc::new(Schema::new(columns.iter().map(|own| Field::new(name(own), own.data_type.clone(), true)).collect_vec()))
 }
 
 #[async_trait]
@@ -249,28 +221,39 @@ impl TableProvider for FileTable {
         TableType::Base
     }
 
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let keys = self.columns.iter().filter(|column| column.is_key).map(|column| &*column.name).collect_vec();
+        let support = |filter: &&Expr| {
+            if filter.any_column_refs() && expr_applicable_for_cols(&keys, filter) {
+                TableProviderFilterPushDown::Inexact
+            } else {
+                TableProviderFilterPushDown::Unsupported
+            }
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
     async fn scan(
         &self,
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
-        _: &[Expr],
+        filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        let selected = BTreeSet::from_iter(self.select(filters, session));
+        let is_fresh = self.statement.strong_count() > 0 || self.location.list().await?[..] == self.files[..];
+        if !is_fresh || !selected.is_subset(&self.in_use) {
+            return Err(self.outdated());
+        }
         let columns = projection.cloned().unwrap_or_else(|| Vec::from_iter(0..self.columns.len()));
-        let reading = Reading::current();
-        let is_fresh = reading.as_ref().is_some_and(|reading| reading.note_scan(self, &columns));
-        if !is_fresh && !self.location.list()?.iter().eq(self.files()) {
-            return Err(file_error(
-                &self.location.path,
-                "the files have changed since this view or plan was made; make it again",
-            ));
+        if selected.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(self.schema.project(&columns)?.into())));
         }
-        if let Some(conflict) = columns.iter().find_map(|&column| self.columns[column].conflict.as_ref()) {
-            return exec_err!("{conflict}");
-        }
-        let scan = Scan { session, reading };
-        UnionExec::try_new(
-            self.groups.iter().map(|group| self.scan_group(group, &columns, limit, &scan)).collect::<Result<_>>()?,
-        )
+        let scan = Scan { table: self, columns, limit, session };
+        let of_group = |group: &Group| {
+            let shards = group.shards.iter().filter(|(number, _)| selected.contains(number)).collect_vec();
+            (!shards.is_empty()).then(|| scan.of_group(group, &shards))
+        };
+        UnionExec::try_new(self.groups.iter().filter_map(of_group).try_collect()?)
     }
 }

@@ -1,86 +1,83 @@
-//! A scan of text or Arrow files, as it travels to a worker.
+//! A scan of files, as it travels to a worker and is readied there.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::Result;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileScanConfig, FileScanConfigBuilder, FileSource, ParquetSource,
+};
 use serde::{Deserialize, Serialize};
 
-use super::file::DataFile;
-use super::shard::{Content, Shard};
-use super::table::Selection;
-use super::text::Detected;
-use super::{Stores, StreamExec, is_url};
+use super::file::{DataFile, Place};
+use super::sequential::{Parsing, SequentialSource};
+use super::text::Layout;
+use super::{Stores, parquet};
 
-/// A [`StreamExec`] but for its schema.
+/// What a scan of text or Arrow has that one of Parquet lacks. It travels with such a scan.
 #[derive(Serialize, Deserialize)]
-pub struct StreamScan {
-    columns: Selection,
-    files: Vec<File>,
-    partitions: usize,
+pub struct Sequential {
+    parsing: Parsing,
+    /// In the order of the scan's files.
+    layouts: Vec<Option<Arc<Layout>>>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct File {
-    /// From the root, or as a URL.
-    path: PathBuf,
-    shown: PathBuf,
-    size: u64,
-    modified: SystemTime,
-    keys: Vec<(String, String)>,
-    /// Absent for Arrow.
-    text: Option<Detected>,
-}
-
-impl StreamScan {
-    pub fn of(scan: &StreamExec) -> Result<Self> {
-        let file = |shard: &Arc<Shard>| {
-            let DataFile { path, size, modified, keys, object } = shard.file.clone();
-            let path = match object {
-                Some(object) => object.url().into(),
-                None => std::path::absolute(path)?,
-            };
-            Ok(File {
-                path,
-                shown: shard.shown.to_path_buf(),
-                size,
-                modified,
-                keys,
-                text: shard.text().map(Detected::of),
-            })
-        };
-        let files = scan.shards.iter().map(file).collect::<Result<_>>()?;
-        Ok(Self { columns: Selection::clone(&scan.columns), files, partitions: scan.partitions() })
+impl Sequential {
+    pub fn take_from(scan: &FileScanConfig) -> Result<Option<(Self, FileScanConfig)>> {
+        let Some(source) = scan.file_source.downcast_ref::<SequentialSource>() else { return Ok(None) };
+        let layouts = scan.file_groups.iter().flat_map(FileGroup::iter).map(|file| file.extensions.get_arc()).collect();
+        let stock = with_source(scan, ParquetSource::new(source.table_schema().clone()))?;
+        Ok(Some((Self { parsing: source.parsing.clone(), layouts }, stock)))
     }
 
-    pub fn into_exec(self, schema: &SchemaRef, stores: &Arc<Stores>) -> Result<StreamExec> {
-        let shard = |File { path, shown, size, modified, keys, text }| {
-            let object = is_url(&path).then(|| stores.object(&path)).transpose()?;
-            let (file, shown) = (DataFile { path, size, modified, keys, object }, Arc::<Path>::from(shown));
-            let content = match text {
-                Some(detected) => Content::Text(detected.apply(file.clone(), Arc::clone(&shown))),
-                None => Content::Arrow(Arc::clone(schema)),
-            };
-            Ok(Arc::new(Shard { file, shown, content }))
-        };
-        let shards = self.files.into_iter().map(shard).collect::<Result<_>>()?;
-        Ok(StreamExec::new(Arc::clone(schema), self.columns, shards, self.partitions, None))
+    pub fn put_into(self, stock: &FileScanConfig) -> Result<FileScanConfig> {
+        let scan = with_source(stock, SequentialSource::new(stock.file_source.table_schema().clone(), self.parsing))?;
+        let mut layouts = self.layouts.into_iter();
+        with_each_file(scan, |file| {
+            layouts.next().flatten().map(|layout| file.extensions.insert_arc(layout));
+            Ok(())
+        })
     }
 }
 
-impl StreamExec {
-    /// The scan of one of so many runs of its files.
-    pub fn share(&self, share: usize, shares: usize) -> Self {
-        let (columns, shards) = (Selection::clone(&self.columns), self.run(share, shares).to_vec());
-        Self::new(self.schema(), columns, shards, self.partitions(), None)
-    }
+fn with_source(scan: &FileScanConfig, source: impl FileSource) -> Result<FileScanConfig> {
+    let projected = scan.file_source.projection().map(|projection| source.try_pushdown_projection(projection));
+    let projected =
+        projected.transpose()?.flatten().ok_or_else(|| internal_datafusion_err!("a scan lost its columns"))?;
+    Ok(FileScanConfigBuilder::from(scan.clone()).with_source(projected).build())
+}
 
-    /// The path, size and time of each of its local files.
-    pub fn local_files(&self) -> impl Iterator<Item = (PathBuf, u64, SystemTime)> {
-        let files = self.shards.iter().map(|shard| &shard.file).filter(|file| file.object.is_none());
-        files.map(|file| (file.path.clone(), file.size, file.modified))
+fn with_each_file(
+    mut scan: FileScanConfig,
+    mut change: impl FnMut(&mut PartitionedFile) -> Result<()>,
+) -> Result<FileScanConfig> {
+    for group in &mut scan.file_groups {
+        let mut files = group.files().to_vec();
+        files.iter_mut().try_for_each(&mut change)?;
+        *group = FileGroup::new(files);
     }
+    Ok(scan)
+}
+
+/// A scan that has arrived, reading through this process's `stores`. `differs` makes the error for a
+/// path at which this machine has another file, or none.
+pub fn arrived(
+    scan: &FileScanConfig,
+    stores: &Stores,
+    differs: impl Fn(&std::path::Path) -> Result<()>,
+) -> Result<FileScanConfig> {
+    let mut ready = with_each_file(scan.clone(), |file| {
+        let data = DataFile::of_scan(stores, &scan.object_store_url, file.object_meta.clone())?;
+        if let Place::Local(path) = &data.place
+            && !path.metadata().is_ok_and(|now| data.matches(&now))
+        {
+            differs(path)?;
+        }
+        file.extensions.insert(data);
+        Ok(())
+    })?;
+    if let Some(source) = scan.file_source.downcast_ref::<ParquetSource>() {
+        ready.file_source = Arc::new(parquet::with_readers(source.clone()));
+    }
+    Ok(ready)
 }

@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Folder, batch, block_on, repository, seeded};
 
-type Files<'a> = &'a [(&'a str, Vec<u8>)];
+pub type Files<'a> = &'a [(&'a str, Vec<u8>)];
 
 /// The rows of a statement, or its error. `@` stands for the folder with `files`.
-fn read_with(options: ReadOptions, files: Files, sql: &str) -> Result<Value, String> {
+pub fn read_with(options: ReadOptions, files: Files, sql: &str) -> Result<Value, String> {
     let folder = Folder::new();
     for (name, content) in files {
         folder.write(name, content);
@@ -38,16 +38,16 @@ fn read_with(options: ReadOptions, files: Files, sql: &str) -> Result<Value, Str
     Ok(serde_json::from_slice(&writer.into_inner()).unwrap())
 }
 
-fn read(files: Files, sql: &str) -> Result<Value, String> {
+pub fn read(files: Files, sql: &str) -> Result<Value, String> {
     read_with(ReadOptions::default(), files, sql)
 }
 
-fn csv(text: &str, sql: &str) -> Result<Value, String> {
+pub fn csv(text: &str, sql: &str) -> Result<Value, String> {
     read(&[("t.csv", text.into())], &sql.replace('@', "'@t.csv'"))
 }
 
 #[track_caller]
-fn assert_refused(outcome: Result<Value, String>, words: &[&str]) {
+pub fn assert_refused(outcome: Result<Value, String>, words: &[&str]) {
     let message = outcome.unwrap_err();
     assert!(words.iter().all(|word| message.contains(word)), "wanted {words:?} in: {message}");
 }
@@ -62,22 +62,22 @@ fn utf16(text: &str) -> Vec<u8> {
     format!("\u{FEFF}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-fn parquet(table: &RecordBatch) -> Vec<u8> {
+pub fn parquet(table: &RecordBatch) -> Vec<u8> {
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(2)).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), table.schema(), Some(properties)).unwrap();
     writer.write(table).unwrap();
     writer.into_inner().unwrap()
 }
 
-fn texts(values: &[&str]) -> ArrayRef {
+pub fn texts(values: &[&str]) -> ArrayRef {
     Arc::new(StringArray::from(values.to_vec()))
 }
 
-fn whole(values: &[i64]) -> ArrayRef {
+pub fn whole(values: &[i64]) -> ArrayRef {
     Arc::new(Int64Array::from(values.to_vec()))
 }
 
-fn reals(values: &[f64]) -> ArrayRef {
+pub fn reals(values: &[f64]) -> ArrayRef {
     Arc::new(Float64Array::from(values.to_vec()))
 }
 
@@ -201,7 +201,7 @@ fn shards_that_disagree_are_named() {
         Ok(json!([{"n": 2, "p": 0.5}]))
     );
     assert_refused(read(&[("a.csv", CLEAN.into()), ("notes.md", "hello".into())], SELECT), &["notes.md", "glob"]);
-    assert_refused(read(&[("a.csv", CLEAN.into()), ("_delta_log/0.json", "{}".into())], SELECT), &["_delta_log"]);
+    assert_refused(read(&[("a.csv", CLEAN.into()), ("_delta_log/0.json", "{}".into())], SELECT), &["Delta"]);
 }
 
 #[test]
@@ -332,12 +332,12 @@ fn a_page_that_fails_its_checksum_is_damage() {
 
 #[test]
 fn a_file_that_changes_in_mid_query_is_an_error() {
-    let folder = Folder::with(&[("t.csv", CLEAN)]);
+    let folder = Folder::with(&[("t.csv", &format!("y,p\n{}", "1,0.5\n".repeat(2_000_000)))]);
     let session = Session::builder().threads(1).build().unwrap();
     let rest = block_on(async {
         session.register_path("t", folder.path("t.csv")).await?;
         // So many rows that the query must wait for its reader.
-        let rows = session.run("SELECT * FROM t, range(100000)").await?;
+        let rows = session.run("SELECT * FROM t").await?;
         folder.write("t.csv", &CLEAN[..CLEAN.len() - 1]);
         rocql::datafusion::physical_plan::common::collect(rows.batches).await
     });

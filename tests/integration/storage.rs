@@ -173,6 +173,7 @@ fn s3_folders_and_globs_follow_the_local_rules() {
     let others = [
         ("t/day=9/z.csv", "p;y\n274,5;1\n"),
         ("t/_SUCCESS", ""),
+        ("t/day=3_$folder$", ""),
         ("t/_temporary/0/a.csv", "y,p\n1,0\n"),
         ("t/day=1/.a.csv.crc", "?"),
         ("t2/a.csv", "y,p\n1,0\n"),
@@ -190,7 +191,7 @@ fn s3_folders_and_globs_follow_the_local_rules() {
         assert_eq!(folder.json(&format!("SELECT count(*) AS n FROM '{root}/{glob}'")), json!([{"n": rows}]), "{glob}");
     }
     for (path, words) in
-        [("t2", "notes.pdf: this is not a data file"), ("delta", "_delta_log"), ("t3.csv", "check the path")]
+        [("t2", "notes.pdf: this is not a data file"), ("delta", "Delta"), ("t3.csv", "check the path")]
     {
         folder.run(&[&format!("{root}/{path}"), "-c", "SELECT 1"]).fails(1, &[words]);
     }
@@ -222,5 +223,36 @@ fn s3_is_written_and_read_here_and_by_workers() {
         let cluster = crate::cluster::Cluster::in_folder(folder, &[]);
         assert_eq!(cluster.run(&BY_SEGMENT.replace("preds", &format!("'{root}/preds'"))).ok(), local);
         cluster.shares(rocql::demo_table().num_rows());
+    }
+}
+
+#[test]
+#[ignore = "needs an S3 server; see .ci/with-s3"]
+fn a_delta_table_on_s3_is_read_by_its_log() {
+    let (folder, root) =
+        on_s3(crate::lakes::delta_table().into_iter().map(|(name, bytes)| (name.into(), bytes)).collect());
+    for path in crate::lakes::PATHS_INTO_DELTA {
+        let rows = folder.json(&format!("SELECT count(*) AS n, auc(y, p) AS a FROM '{root}/{path}'"));
+        assert_eq!(rows, json!([{"n": 4, "a": 0.75}]), "{path}");
+    }
+}
+
+#[test]
+#[ignore = "needs an S3 server; see .ci/with-s3"]
+fn keys_come_from_an_aws_profile() {
+    let (_, root) = on_s3(vec![("t.csv".into(), "y,p\n1,0.5\n".into())]);
+    let config = format!(
+        "[profile work]\nendpoint_url = {}\n[profile sso]\nsso_session = x\n",
+        std::env::var("ROCQL_TEST_S3").unwrap()
+    );
+    let credentials = format!("[work]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n");
+    let mut folder = Folder::with(&[(".aws/config", &config), (".aws/credentials", &credentials)]);
+    let sql = format!("FROM '{root}/t.csv'");
+    folder.set("AWS_EC2_METADATA_DISABLED", "true");
+    folder.set("AWS_PROFILE", "work");
+    assert_eq!(folder.json(&sql), json!([{"y": 1, "p": 0.5}]));
+    for (profile, words) in [("sso", "export-credentials"), ("home", "no AWS profile named home")] {
+        folder.set("AWS_PROFILE", profile);
+        folder.run(&["-c", &sql]).fails(1, &[words]);
     }
 }

@@ -142,7 +142,7 @@ pub struct SessionArguments {
     workers: Vec<String>,
     #[command(flatten)]
     trust: TrustArguments,
-    /// parquet, csv, jsonl or arrow, whatever a file's name says
+    /// parquet, csv, jsonl, arrow or xlsx, whatever a file's name says
     #[arg(long, value_name = "FORMAT", help_heading = "Reading files")]
     input_format: Option<InputFormat>,
     /// The separator of CSV files: a character, tab or space
@@ -157,6 +157,18 @@ pub struct SessionArguments {
     /// The encoding of text files, such as windows-1252 or gbk
     #[arg(long, value_name = "NAME", value_parser = rocql::parse_encoding, help_heading = "Reading files")]
     encoding: Option<&'static Encoding>,
+    /// How text writes dates, as in %d/%m/%Y
+    #[arg(long, value_name = "FORMAT", value_parser = rocql::parse_date_format, help_heading = "Reading files")]
+    date_format: Option<String>,
+    /// What stands before a quote inside a quoted CSV cell: \ or "
+    #[arg(long, value_name = "CHAR", value_parser = rocql::parse_escape, help_heading = "Reading files")]
+    escape: Option<u8>,
+    /// Each CSV row starts with a cell that the header has no name for
+    #[arg(long, help_heading = "Reading files")]
+    row_names: bool,
+    /// The sheet of a workbook [default: the first with data]
+    #[arg(long, value_name = "NAME", help_heading = "Reading files")]
+    sheet: Option<String>,
     /// Fill a column with NULL in the files that lack it
     #[arg(long, help_heading = "Reading files")]
     allow_missing_columns: bool,
@@ -266,6 +278,10 @@ impl SessionArguments {
         options.separator = self.separator;
         options.header = (self.header || self.no_header).then_some(self.header);
         options.encoding = self.encoding;
+        options.date_format.clone_from(&self.date_format);
+        options.escape = self.escape;
+        options.row_names = self.row_names;
+        options.sheet.clone_from(&self.sheet);
         options.allow_missing_columns = self.allow_missing_columns;
         options
     }

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use rocql::internal::{Identity, expand_path, is_url, upload};
+use rocql::internal::{Identity, Upload, expand_path, is_url};
 use rocql::output::{Colours, Format, Screen};
 use same_file::Handle;
 use tempfile::NamedTempFile;
 
+use crate::engine::Engine;
 use crate::failure::{Failure, Result};
 
 pub enum Destination {
@@ -83,14 +84,18 @@ impl Destination {
         }
     }
 
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(self, engine: &Engine) -> Result<()> {
         match self {
             Self::Stdout => Ok(io::stdout().flush()?),
             Self::Device { .. } => Ok(()),
             Self::File { path, results: 0, .. } => {
                 Err(Failure::at(&path, "no statement gave a result to save; end with a SELECT"))
             }
-            Self::File { path, draft, .. } if is_url(&path) => Ok(upload(draft.path(), &path)?),
+            Self::File { path, draft, .. } if is_url(&path) => {
+                let mut upload = Upload::to(&path)?;
+                let sent = engine.run(async { Ok(upload.send(draft.path()).await?) });
+                sent.inspect_err(|_| futures::executor::block_on(upload.abort()))
+            }
             Self::File { path, draft, .. } => {
                 let persist = || draft.as_file().sync_all().and_then(|()| Ok(draft.persist(&path)?));
                 persist().map(drop).map_err(|error| not_saved(&path, &error))

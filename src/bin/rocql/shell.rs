@@ -40,7 +40,8 @@ impl Shell {
         let path = &expand_path(path);
         self.destination.refuse_to_replace(path)?;
         if is_url(path) {
-            return self.run_script(download(path)?);
+            let script = self.engine.run(async { Ok(download(path).await?) })?;
+            return self.run_script(&script[..]);
         }
         self.run_script(File::open(path).map_err(|error| Failure::at(path, error))?)
     }
@@ -86,7 +87,7 @@ impl Shell {
         let mut destination = Destination::file(path)?;
         let is_result = show(&self.engine, sql, style, &mut destination)?;
         if is_result {
-            destination.finish()?;
+            destination.finish(&self.engine)?;
             failure::note(format_args!("Saved {}", path.display()));
         }
         Ok(is_result)
@@ -95,7 +96,7 @@ impl Shell {
     pub fn finish(self) -> Result<()> {
         // The result waits in a draft until now, so any statement may have used the file.
         self.destination.path().iter().try_for_each(|path| self.engine.session.check_output(path, true))?;
-        self.destination.finish()
+        self.destination.finish(&self.engine)
     }
 }
 

@@ -45,6 +45,10 @@ fn without_url_secrets(word: &str) -> String {
 pub fn password(url: &str) -> Option<Range<usize>> {
     let start = url.find("://")? + 3;
     let credentials = url[start..].rsplit_once('@')?.0;
+    // Azure names a container so.
+    if ["abfs://", "abfss://"].iter().any(|scheme| url[..start].ends_with(scheme)) && !credentials.contains(':') {
+        return None;
+    }
     let is_password = |(user, password): (&str, &str)| {
         let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
         !user.contains(['/', '[']) && !is_port
@@ -74,7 +78,13 @@ mod tests {
         ] {
             assert_eq!(hide_secrets(text), hidden);
         }
-        for kept in ["s3://b/part-?/day=1/*.csv", "http://h:9000/me@home/a.csv", "what?a=b", "s3://b/to=a@b/x.csv"] {
+        for kept in [
+            "s3://b/part-?/day=1/*.csv",
+            "http://h:9000/me@home/a.csv",
+            "what?a=b",
+            "s3://b/to=a@b/x.csv",
+            "abfss://box@account.dfs.core.windows.net/a",
+        ] {
             assert_eq!(hide_secrets(kept), kept);
         }
     }

@@ -1,17 +1,15 @@
 //! Cutting a file into blocks of whole records, which can be parsed apart from one another.
 
 use std::fmt::Display;
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::common::{DataFusionError, Result};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Decoder, Encoding, UTF_8};
+use tokio::io::AsyncReadExt;
 
-use super::Source;
-use super::csv::Csv;
 use crate::source::file_error;
-use crate::source::format::unreadable;
+use crate::source::format::{ByteStream, unreadable};
 
 /// A block and its cells stay in the cache.
 pub const BLOCK_BYTES: usize = 1 << 19;
@@ -24,11 +22,12 @@ pub struct Block {
     pub bytes: Vec<u8>,
     /// Of its first byte, from 1.
     pub line: usize,
+    pub is_last: bool,
 }
 
 impl Block {
     pub fn text(&self) -> Result<&str> {
-        str::from_utf8(&self.bytes).map_err(|error| {
+        simdutf8::compat::from_utf8(&self.bytes).map_err(|error| {
             self.error_at(
                 error.valid_up_to(),
                 "this is not UTF-8; name the file's encoding, as in --encoding windows-1252 or --encoding gbk",
@@ -40,8 +39,12 @@ impl Block {
         self.line + line_ends(&self.bytes[..offset])
     }
 
+    pub fn place(&self, offset: usize) -> String {
+        format!("{}, line {}", self.file.display(), self.line_at(offset))
+    }
+
     pub fn error_at(&self, offset: usize, fault: impl Display) -> DataFusionError {
-        DataFusionError::Execution(format!("{}, line {}: {fault}", self.file.display(), self.line_at(offset)))
+        DataFusionError::Execution(format!("{}: {fault}", self.place(offset)))
     }
 }
 
@@ -57,108 +60,118 @@ pub fn last_line_end(bytes: &[u8]) -> Option<usize> {
     memchr::memrchr2(b'\n', b'\r', bytes.strip_suffix(b"\r").unwrap_or(bytes)).map(|at| at + 1)
 }
 
+/// A file's text as UTF-8.
 pub struct Blocks {
-    file: Arc<Path>,
-    /// Absent once it has ended or failed.
-    reader: Option<Box<dyn Read + Send>>,
-    csv: Option<Arc<Csv>>,
-    block_bytes: usize,
-    is_transcoded: bool,
-    /// The start of a record that the last block did not finish.
-    rest: Vec<u8>,
-    line: usize,
+    stream: ByteStream,
+    /// Absent for UTF-8.
+    decoder: Option<Decoder>,
+    /// What has been read and not yet handed out.
+    pub ahead: Block,
+    is_finished: bool,
 }
 
 impl Blocks {
-    /// The blocks after a CSV file's header.
-    pub(super) fn open(source: &Source, csv: Option<Arc<Csv>>, block_bytes: usize) -> Result<Self> {
-        let start = csv.as_ref().map_or(&[][..], |csv| &csv.start);
-        let encoding = source.encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
-        let open = || {
-            let mut decoder = DecodeReaderBytesBuilder::new();
-            decoder.encoding(encoding);
-            let mut reader = decoder
-                .bom_override(true)
-                .utf8_passthru(true)
-                .strip_bom(true)
-                .build(source.compression.open(&source.file)?);
-            io::copy(&mut (&mut reader).take(start.len() as u64), &mut io::sink())?;
-            Ok(reader)
-        };
-        let reader = open().map_err(|error| unreadable(&source.shown, &error))?;
-        let (file, line) = (Arc::clone(&source.shown), 1 + line_ends(start));
+    /// A byte-order mark overrides `encoding`.
+    pub async fn open(mut stream: ByteStream, file: Arc<Path>, encoding: Option<&'static Encoding>) -> Result<Self> {
+        let mut first = Vec::new();
+        (&mut stream).take(3).read_to_end(&mut first).await.map_err(|error| unreadable(&file, error))?;
+        let (encoding, mark) = Encoding::for_bom(&first).unwrap_or((encoding.unwrap_or(UTF_8), 0));
         Ok(Self {
-            file,
-            reader: Some(Box::new(reader)),
-            csv,
-            block_bytes,
-            is_transcoded: encoding.is_some(),
-            rest: Vec::new(),
-            line,
+            stream: Box::pin(std::io::Cursor::new(first.split_off(mark)).chain(stream)),
+            decoder: (encoding != UTF_8).then(|| encoding.new_decoder_without_bom_handling()),
+            ahead: Block { file, bytes: Vec::new(), line: 1, is_last: false },
+            is_finished: false,
         })
     }
 
-    /// A file's first whole lines: at least `bytes` of them, and enough to tell the header from the rows.
-    pub(super) fn head(source: &Source, bytes: usize) -> Result<Block> {
+    /// Reads ahead at least so many bytes, and enough lines to tell a header from the rows.
+    pub async fn read_head(&mut self, bytes: usize) -> Result<()> {
         const LINES: usize = 50;
-        let mut head = Block { file: Arc::clone(&source.shown), bytes: Vec::new(), line: 1 };
-        for block in Self::open(source, None, bytes)? {
-            head.bytes.extend(block?.bytes);
-            if line_ends(&head.bytes) >= LINES || head.bytes.len() > 2 * MAX_RECORD_BYTES {
-                break;
-            }
+        self.read(bytes).await?;
+        while !self.ahead.is_last && line_ends(&self.ahead.bytes) < LINES && self.ahead.bytes.len() < MAX_RECORD_BYTES {
+            self.read(self.ahead.bytes.len()).await?;
         }
-        Ok(head)
+        Ok(())
     }
 
-    pub(super) fn is_finished(&self) -> bool {
-        self.reader.is_none()
+    /// Fails if the head is one line past the limit. A JSON array may well be.
+    pub fn check_first_line(&self) -> Result<()> {
+        let is_too_long = self.ahead.bytes.len() >= MAX_RECORD_BYTES && last_line_end(&self.ahead.bytes).is_none();
+        if is_too_long { Err(self.too_long()) } else { Ok(()) }
     }
 
-    fn read(&mut self, mut reader: Box<dyn Read + Send>) -> Result<Block> {
-        let mut block = Block { file: Arc::clone(&self.file), bytes: std::mem::take(&mut self.rest), line: self.line };
-        loop {
-            let wanted = self.block_bytes.max(block.bytes.len());
-            block.bytes.reserve_exact(wanted);
-            let read = (&mut reader).take(wanted as u64).read_to_end(&mut block.bytes);
-            let ended = read.map_err(|error| unreadable(&self.file, &error))? < wanted;
-            if let Some(at) = memchr::memchr(0, &block.bytes) {
-                let fault = "has a zero byte, so it is damaged or not text; for UTF-16 use --encoding utf-16le";
-                return Err(file_error(&self.file, format_args!("line {} {fault}", block.line_at(at))));
+    fn too_long(&self) -> DataFusionError {
+        self.ahead.error_at(0, "this record is longer than 16 MiB; look for a quote that is never closed")
+    }
+
+    /// Drops so many bytes of text.
+    pub async fn skip(&mut self, bytes: usize) -> Result<()> {
+        while self.ahead.bytes.len() < bytes && !self.ahead.is_last {
+            self.read(bytes).await?;
+        }
+        let skipped = self.ahead.bytes.len().min(bytes);
+        self.ahead.line = self.ahead.line_at(skipped);
+        self.ahead.bytes.drain(..skipped);
+        Ok(())
+    }
+
+    /// The next block, of about so many bytes, up to where `last_record_end` says.
+    pub async fn next(
+        &mut self,
+        bytes: usize,
+        last_record_end: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Option<Block>> {
+        let mut wanted = bytes;
+        while !self.is_finished {
+            self.read(wanted.saturating_sub(self.ahead.bytes.len())).await?;
+            let Block { file, bytes, line, is_last } = &mut self.ahead;
+            let end = last_record_end(bytes);
+            if end.is_none() && bytes.len() >= MAX_RECORD_BYTES {
+                return Err(self.too_long());
             }
-            // The decoder puts this for what it cannot decode, so two different texts could become one.
-            let undecoded = if self.is_transcoded { memchr::memmem::find(&block.bytes, REPLACEMENT) } else { None };
-            if let Some(at) = undecoded.or((ended && block.bytes.ends_with(REPLACEMENT)).then_some(block.bytes.len())) {
+            if let Some(end) = if *is_last { Some(bytes.len()) } else { end } {
+                let rest = bytes.split_off(end);
+                let block = Block {
+                    file: Arc::clone(file),
+                    bytes: std::mem::replace(bytes, rest),
+                    line: *line,
+                    is_last: *is_last,
+                };
+                (*line, self.is_finished) = (block.line_at(end), block.is_last);
+                return Ok(Some(block));
+            }
+            wanted = 2 * bytes.len();
+        }
+        Ok(None)
+    }
+
+    /// Reads ahead so many more bytes of the file.
+    async fn read(&mut self, count: usize) -> Result<()> {
+        let (block, mut raw) = (&mut self.ahead, Vec::new());
+        if block.is_last || count == 0 {
+            return Ok(());
+        }
+        let start = block.bytes.len();
+        let into = if self.decoder.is_some() { &mut raw } else { &mut block.bytes };
+        into.reserve_exact(count + 1);
+        let read = (&mut self.stream).take(count as u64).read_to_end(into).await;
+        block.is_last = read.map_err(|error| unreadable(&block.file, error))? < count;
+        if let Some(decoder) = &mut self.decoder {
+            let mut text = String::with_capacity(decoder.max_utf8_buffer_length(raw.len()).unwrap_or_default());
+            let (.., has_replaced) = decoder.decode_to_string(&raw, &mut text, block.is_last);
+            block.bytes.extend_from_slice(text.as_bytes());
+            // Two different texts could become one.
+            if has_replaced {
+                let at = start + memchr::memmem::find(text.as_bytes(), REPLACEMENT).unwrap_or(0);
                 return Err(
                     block.error_at(at, "this is cut off, or not in the encoding that was given; check --encoding")
                 );
             }
-            let end = self
-                .csv
-                .as_ref()
-                .map_or_else(|| last_line_end(&block.bytes), |csv| csv.dialect.last_record_end(&block.bytes));
-            if end.is_none() && block.bytes.len() >= MAX_RECORD_BYTES {
-                return Err(
-                    block.error_at(0, "this record is longer than 16 MiB; look for a quote that is never closed")
-                );
-            }
-            if ended {
-                return Ok(block);
-            }
-            if let Some(end) = end {
-                self.rest = block.bytes.split_off(end);
-                self.line += line_ends(&block.bytes);
-                self.reader = Some(reader);
-                return Ok(block);
-            }
         }
-    }
-}
-
-impl Iterator for Blocks {
-    type Item = Result<Block>;
-
-    fn next(&mut self) -> Option<Result<Block>> {
-        self.reader.take().map(|reader| self.read(reader))
+        if let Some(at) = memchr::memchr(0, &block.bytes[start..]) {
+            let fault = "has a zero byte, so it is damaged or not text; for UTF-16 use --encoding utf-16le";
+            return Err(file_error(&block.file, format_args!("line {} {fault}", block.line_at(start + at))));
+        }
+        Ok(())
     }
 }

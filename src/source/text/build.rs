@@ -4,69 +4,129 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, AsArray, BooleanArray, NullArray, NullBufferBuilder, PrimitiveArray, StringViewBuilder,
+    ArrayRef, BooleanArray, ListArray, NullArray, NullBufferBuilder, PrimitiveArray, StringViewBuilder, StructArray,
 };
-use datafusion::arrow::datatypes::{ArrowPrimitiveType, Date32Type, Float64Type, Int64Type, TimestampMicrosecondType};
-use datafusion::common::{Result, ScalarValue};
+use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
+use datafusion::arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Field, Float64Type, Int64Type, TimestampMicrosecondType,
+};
 
-use super::TextType;
+use super::dates::MICROSECONDS_A_DAY;
 use super::value::{Kinds, Notation, Value};
+use super::{TextType, json};
 
-const MICROSECONDS_A_DAY: i64 = 86_400_000_000;
+/// A cell without its quotes and padding, and how to read it.
+pub type Content<'a> = (Cow<'a, str>, Notation);
 
-/// The cells as an array, or the first row that the type does not hold.
+/// The cells as an array, or `None` if the type does not hold one of them.
 pub fn column<'a>(
-    mut cells: impl ExactSizeIterator<Item = (Cow<'a, str>, Notation)>,
-    text_type: TextType,
-) -> Result<ArrayRef, usize> {
-    let time = |value: Value| if value.kind == Kinds::DATE { value.whole * MICROSECONDS_A_DAY } else { value.whole };
+    mut cells: impl ExactSizeIterator<Item = Content<'a>>,
+    text_type: &TextType,
+    date_format: Option<&str>,
+) -> Option<ArrayRef> {
     match text_type {
         TextType::Unknown => {
             let empty = Arc::new(NullArray::new(cells.len()));
-            cells.position(|(cell, _)| !cell.is_empty()).map_or(Ok(empty), Err)
+            cells.all(|(cell, _)| cell.is_empty()).then_some(empty)
         }
-        TextType::Boolean => {
-            let bits = numbers::<Int64Type>(cells, text_type, |value| value.whole)?;
-            Ok(Arc::new(BooleanArray::from_unary(bits.as_primitive::<Int64Type>(), |bit| bit == 1)))
-        }
-        TextType::Integer => numbers::<Int64Type>(cells, text_type, |value| value.whole),
-        TextType::PointReal | TextType::CommaReal => numbers::<Float64Type>(cells, text_type, |value| value.real),
-        TextType::Date => numbers::<Date32Type>(cells, text_type, |value| value.whole as i32),
-        TextType::Time | TextType::ZonedTime => numbers::<TimestampMicrosecondType>(cells, text_type, time),
+        TextType::Scalar(holds) => scalars(cells, Kinds::from_bits_retain(*holds), &text_type.data_type(), date_format),
         TextType::Text => {
             let mut texts = StringViewBuilder::with_capacity(cells.len());
             for (cell, notation) in cells {
                 texts.append_option((!cell.is_empty() || notation == Notation::Text).then_some(cell));
             }
-            Ok(Arc::new(texts.finish()))
+            Some(Arc::new(texts.finish()))
         }
+        TextType::List(item) => lists(&cells.collect::<Vec<_>>(), item, date_format),
+        TextType::Struct(fields) => structs(&cells.collect::<Vec<_>>(), fields, date_format),
     }
 }
 
-fn numbers<'a, T: ArrowPrimitiveType>(
-    cells: impl ExactSizeIterator<Item = (Cow<'a, str>, Notation)>,
-    text_type: TextType,
+fn scalars<'a>(
+    cells: impl ExactSizeIterator<Item = Content<'a>>,
+    holds: Kinds,
+    data_type: &DataType,
+    date_format: Option<&str>,
+) -> Option<ArrayRef> {
+    // The doubtful cells that this column reads the other way.
+    let reversed = match holds {
+        _ if holds.contains(Kinds::POINT) => Kinds::DOUBTFUL_COMMA,
+        _ if holds.contains(Kinds::COMMA) => Kinds::DOUBTFUL_POINT,
+        _ if holds.contains(Kinds::DAY_FIRST) => Kinds::EITHER_FIRST,
+        _ => Kinds::empty(),
+    };
+    let values = cells.map(|(cell, notation)| Value::read(&cell, notation, date_format));
+    let whole = |value: Value| if value.kind.intersects(reversed) { value.otherwise } else { value.whole };
+    let real = |value: Value| if value.kind.intersects(reversed) { value.otherwise as f64 } else { value.real };
+    Some(match data_type {
+        DataType::Float64 => Arc::new(primitives::<Float64Type>(values, holds, real)?),
+        DataType::Date32 => {
+            Arc::new(primitives::<Date32Type>(values, holds, |value| (whole(value) / MICROSECONDS_A_DAY) as i32)?)
+        }
+        _ => {
+            let integers = primitives::<Int64Type>(values, holds, whole)?;
+            match data_type {
+                DataType::Boolean => Arc::new(BooleanArray::from_unary(&integers, |bit| bit == 1)),
+                DataType::Int64 => Arc::new(integers),
+                _ => {
+                    Arc::new(integers.reinterpret_cast::<TimestampMicrosecondType>().with_data_type(data_type.clone()))
+                }
+            }
+        }
+    })
+}
+
+fn primitives<T: ArrowPrimitiveType>(
+    values: impl ExactSizeIterator<Item = Value>,
+    holds: Kinds,
     native: impl Fn(Value) -> T::Native,
-) -> Result<ArrayRef, usize> {
-    let (mut values, mut nulls) = (Vec::with_capacity(cells.len()), NullBufferBuilder::new(cells.len()));
-    let holds = text_type.holds();
-    for (row, (cell, notation)) in cells.enumerate() {
-        let value = Value::read(&cell, notation);
+) -> Option<PrimitiveArray<T>> {
+    let (mut natives, mut nulls) = (Vec::with_capacity(values.len()), NullBufferBuilder::new(values.len()));
+    for value in values {
         if !holds.contains(value.kind) {
-            return Err(row);
+            return None;
         }
         nulls.append(!Kinds::MISSING.contains(value.kind));
-        values.push(native(value));
+        natives.push(native(value));
     }
-    let array = PrimitiveArray::<T>::new(values.into(), nulls.finish());
-    let retyped = PrimitiveArray::<T>::is_compatible(&text_type.data_type());
-    Ok(Arc::new(if retyped { array.with_data_type(text_type.data_type()) } else { array }))
+    Some(PrimitiveArray::new(natives.into(), nulls.finish()))
 }
 
-/// The value of a `key=value` folder, whose evidence went into `text_type`.
-pub fn parse_key(value: &str, text_type: TextType) -> Result<ScalarValue> {
-    match column([(value.into(), Notation::Point)].into_iter(), text_type) {
-        Ok(array) => ScalarValue::try_from_array(&array, 0),
-        Err(_) => ScalarValue::try_from(text_type.data_type()),
+/// Which cells are of this nested kind, unless one is neither that nor missing.
+fn present(cells: &[Content], kind: Kinds) -> Option<NullBuffer> {
+    let is_present = |(cell, notation): &Content| {
+        let own = Value::read(cell, *notation, None).kind;
+        (kind | Kinds::MISSING).contains(own).then_some(own == kind)
+    };
+    cells.iter().map(is_present).collect()
+}
+
+fn of_json(values: &[&str], text_type: &TextType, date_format: Option<&str>) -> Option<ArrayRef> {
+    // Collected, so that this is the one form of `column` that nesting calls.
+    column(values.iter().map(|value| json::unquote(value)).collect::<Vec<_>>().into_iter(), text_type, date_format)
+}
+
+fn lists(cells: &[Content], item: &TextType, date_format: Option<&str>) -> Option<ArrayRef> {
+    let (present, mut items, mut ends) = (present(cells, Kinds::ARRAY)?, Vec::new(), vec![0]);
+    for ((cell, _), is_present) in cells.iter().zip(&present) {
+        if is_present {
+            json::for_each_part(cell, |_, value| Some(items.push(value)))?;
+        }
+        ends.push(items.len() as i32);
     }
+    let (field, items) = (Field::new_list_field(item.data_type(), true), of_json(&items, item, date_format)?);
+    Some(Arc::new(ListArray::new(field.into(), OffsetBuffer::new(ends.into()), items, Some(present))))
+}
+
+fn structs(cells: &[Content], fields: &[(String, TextType)], date_format: Option<&str>) -> Option<ArrayRef> {
+    let (present, mut values) = (present(cells, Kinds::OBJECT)?, vec![vec![""; cells.len()]; fields.len()]);
+    let places: foldhash::HashMap<_, _> = fields.iter().map(|(name, _)| name.as_str()).zip(0..).collect();
+    for row in present.valid_indices() {
+        json::for_each_part(&cells[row].0, |key, value| Some(values[*places.get(key?)?][row] = value))?;
+    }
+    let field = |((name, own), values): (&(String, TextType), Vec<&str>)| {
+        Some((Field::new(name, own.data_type(), true), of_json(&values, own, date_format)?))
+    };
+    let (fields, columns): (Vec<_>, _) = fields.iter().zip(values).map(field).collect::<Option<_>>()?;
+    Some(Arc::new(StructArray::new(fields.into(), columns, Some(present))))
 }

@@ -1,57 +1,88 @@
 //! A column's type, from the kinds of value in it.
 
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+use indexmap::IndexMap;
+use itertools::{Itertools, iproduct};
 
+use super::json;
 use super::value::{Kinds, Notation, Value};
-use crate::source::Stray;
+
+/// Objects with more keys than this, or nested more deeply, are kept as their text.
+const MAX_FIELDS: usize = 1000;
+const MAX_DEPTH: usize = 32;
+
+/// The kinds of value that each type takes, narrowest first.
+const TYPES: [Kinds; 7] = [
+    Kinds::BOOLEAN,
+    Kinds::INTEGER.union(Kinds::LONG),
+    Kinds::INTEGER.union(Kinds::REAL),
+    Kinds::PERCENT,
+    Kinds::DATE,
+    Kinds::DATE.union(Kinds::TIME),
+    Kinds::ZONED_TIME,
+];
+
+/// Each way of writing values that a cell can show, and the doubtful cells that it then settles.
+const CONVENTIONS: [(Kinds, Kinds); 6] = [
+    (Kinds::empty(), Kinds::empty()),
+    (Kinds::POINT, Kinds::DOUBTFUL),
+    (Kinds::COMMA, Kinds::DOUBTFUL),
+    (Kinds::DAY_FIRST, Kinds::EITHER_FIRST),
+    (Kinds::MONTH_FIRST, Kinds::EITHER_FIRST.union(Kinds::SHORT_YEAR)),
+    (Kinds::AS_GIVEN, Kinds::empty()),
+];
 
 /// The type of a column of text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum TextType {
     /// Nothing but empty cells, or nothing yet that decides.
     Unknown,
-    Boolean,
-    Integer,
-    PointReal,
-    CommaReal,
-    Date,
-    Time,
-    ZonedTime,
+    /// With the bits of the [`Kinds`] that it holds.
+    Scalar(u32),
+    List(Box<Self>),
+    Struct(Vec<(String, Self)>),
     Text,
 }
 
 impl TextType {
-    /// Narrowest first.
-    const TYPED: [Self; 7] =
-        [Self::Boolean, Self::Integer, Self::PointReal, Self::CommaReal, Self::Date, Self::Time, Self::ZonedTime];
-
-    pub(super) fn holds(self) -> Kinds {
-        match self {
-            Self::Unknown => Kinds::EMPTY,
-            Self::Boolean => Kinds::MISSING | Kinds::BOOLEAN,
-            Self::Integer => Kinds::MISSING | Kinds::INTEGER | Kinds::LONG,
-            Self::PointReal => Kinds::MISSING | Kinds::INTEGER | Kinds::REAL | Kinds::POINT | Kinds::DOUBTFUL_POINT,
-            Self::CommaReal => Kinds::MISSING | Kinds::INTEGER | Kinds::REAL | Kinds::COMMA | Kinds::DOUBTFUL_COMMA,
-            Self::Date => Kinds::MISSING | Kinds::DATE,
-            Self::Time => Kinds::MISSING | Kinds::DATE | Kinds::TIME,
-            Self::ZonedTime => Kinds::MISSING | Kinds::ZONED_TIME,
-            Self::Text => Kinds::all(),
-        }
-    }
-
-    pub fn data_type(self) -> DataType {
+    pub fn data_type(&self) -> DataType {
         match self {
             Self::Unknown => DataType::Null,
-            Self::Boolean => DataType::Boolean,
-            Self::Integer => DataType::Int64,
-            Self::PointReal | Self::CommaReal => DataType::Float64,
-            Self::Date => DataType::Date32,
-            Self::Time => DataType::Timestamp(TimeUnit::Microsecond, None),
-            Self::ZonedTime => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+            Self::Scalar(holds) => match Kinds::from_bits_retain(*holds) {
+                holds if holds.contains(Kinds::BOOLEAN) => DataType::Boolean,
+                holds if holds.contains(Kinds::LONG) => DataType::Int64,
+                holds if holds.contains(Kinds::ZONED_TIME) => {
+                    DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
+                }
+                holds if holds.contains(Kinds::TIME) => DataType::Timestamp(TimeUnit::Microsecond, None),
+                holds if holds.contains(Kinds::DATE) => DataType::Date32,
+                _ => DataType::Float64,
+            },
+            Self::List(item) => DataType::new_list(item.data_type(), true),
+            Self::Struct(fields) => {
+                DataType::Struct(fields.iter().map(|(name, own)| Field::new(name, own.data_type(), true)).collect())
+            }
             Self::Text => DataType::Utf8View,
         }
     }
+}
+
+/// Why a column that is mostly numbers or dates is read as text.
+#[derive(Clone, Debug)]
+pub struct Stray {
+    /// Completes "since it has".
+    pub cause: String,
+    pub meant: Meant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meant {
+    /// They may also be codes, which are rightly sorted as text.
+    WholeNumbers,
+    Numbers,
+    Dates,
+    /// Dates that `--date-format` would settle.
+    UnclearDates,
 }
 
 /// What some or all of a column's cells have shown.
@@ -59,11 +90,13 @@ impl TextType {
 pub struct Evidence {
     /// Whether it is of all cells.
     pub complete: bool,
-    pub(super) kinds: Kinds,
-    pub(super) typed: usize,
-    pub(super) words: usize,
-    /// The first cell of each kind that can keep numbers from being read, and where it is.
-    pub(super) examples: Vec<(Kinds, String, String)>,
+    kinds: Kinds,
+    typed: usize,
+    words: usize,
+    /// The first cell of each kind, and where it is.
+    examples: Vec<(Kinds, String, String)>,
+    fields: IndexMap<String, Self>,
+    items: Option<Box<Self>>,
 }
 
 impl Evidence {
@@ -71,21 +104,46 @@ impl Evidence {
         Self { complete, ..Self::default() }
     }
 
-    pub fn of_key(value: &str, place: impl FnOnce() -> String) -> Self {
-        let mut evidence = Self::of_nothing(true);
-        evidence.add(value, Notation::Point, place);
-        evidence
+    #[inline]
+    pub fn add(&mut self, cell: &str, notation: Notation, date_format: Option<&str>, place: &dyn Fn() -> String) {
+        self.add_within(MAX_DEPTH, cell, notation, date_format, place);
     }
 
-    #[inline]
-    pub(super) fn add(&mut self, cell: &str, notation: Notation, place: impl FnOnce() -> String) {
-        let kind = Value::read(cell, notation).kind;
+    fn add_within(
+        &mut self,
+        depth: usize,
+        cell: &str,
+        notation: Notation,
+        date_format: Option<&str>,
+        place: &dyn Fn() -> String,
+    ) {
+        let kind = Value::read(cell, notation, date_format).kind;
         self.typed += usize::from(kind.intersects(Kinds::TYPED));
         self.words += usize::from(kind == Kinds::WORD);
         if !self.kinds.contains(kind) {
             self.kinds |= kind;
             self.examples.push((kind, cell.chars().take(60).collect(), place()));
         }
+        if kind.intersects(Kinds::NESTED) && !self.kinds.contains(Kinds::WORD) {
+            let add = |key: Option<&str>, value: &str| {
+                let part = match key {
+                    Some(key) if self.fields.contains_key(key) => &mut self.fields[key],
+                    Some(key) => self.fields.entry(key.into()).or_default(),
+                    None => self.items.get_or_insert_default(),
+                };
+                let (value, notation) = json::unquote(value);
+                part.add_within(depth - 1, &value, notation, date_format, place);
+                (self.fields.len() <= MAX_FIELDS).then_some(())
+            };
+            if depth == 0 || json::for_each_part(cell, add).is_none() {
+                self.keep_as_text();
+            }
+        }
+    }
+
+    pub fn keep_as_text(&mut self) {
+        (self.kinds, self.words) = (self.kinds | Kinds::WORD, usize::MAX / 2);
+        (self.fields, self.items) = Default::default();
     }
 
     /// Adds the evidence of later cells.
@@ -94,40 +152,77 @@ impl Evidence {
         self.complete &= later.complete;
         self.kinds |= later.kinds;
         self.typed += later.typed;
-        self.words += later.words;
-    }
-
-    fn is_doubtful(&self) -> bool {
-        self.kinds.intersects(Kinds::DOUBTFUL) && !self.kinds.intersects(Kinds::POINT | Kinds::COMMA)
+        self.words = self.words.saturating_add(later.words);
+        for (name, field) in &later.fields {
+            self.fields.entry(name.clone()).or_default().join(field);
+        }
+        later.items.iter().for_each(|items| self.items.get_or_insert_default().join(items));
+        if self.fields.len() > MAX_FIELDS {
+            self.keep_as_text();
+        }
     }
 
     /// The narrowest type that holds every cell so far. Further cells can only widen it.
     pub fn text_type(&self) -> TextType {
-        let fitting = TextType::TYPED.into_iter().find(|text_type| text_type.holds().contains(self.kinds));
-        match fitting {
+        self.type_if(self.complete)
+    }
+
+    fn type_if(&self, complete: bool) -> TextType {
+        let filled = self.kinds - Kinds::MISSING;
+        if filled == Kinds::OBJECT && (!self.fields.is_empty() || !complete) {
+            let fields = self.fields.iter().map(|(name, field)| (name.clone(), field.type_if(complete))).collect_vec();
+            return if fields.is_empty() { TextType::Unknown } else { TextType::Struct(fields) };
+        }
+        if filled == Kinds::ARRAY {
+            return TextType::List(
+                self.items.as_ref().map_or(TextType::Unknown, |items| items.type_if(complete)).into(),
+            );
+        }
+        let mut fitting = iproduct!(TYPES, CONVENTIONS)
+            .filter(|&(own, (shown, settled))| (own | shown | settled).contains(filled))
+            .peekable();
+        let may_settle = fitting.peek().is_some();
+        match fitting.find(|&(_, (shown, _))| filled.contains(shown) && !filled.is_empty()) {
+            Some((own, (shown, settled))) => TextType::Scalar((Kinds::MISSING | own | shown | settled).bits()),
+            None if Kinds::EMPTY.contains(self.kinds) || (may_settle && !complete) => TextType::Unknown,
             None => TextType::Text,
-            Some(fitting) if self.kinds.intersects(Kinds::TYPED) && !self.is_doubtful() => fitting,
-            Some(_) if self.complete && !Kinds::EMPTY.contains(self.kinds) => TextType::Text,
-            Some(_) => TextType::Unknown,
         }
     }
 
-    /// Why a column that is mostly numbers is text.
     pub fn stray(&self) -> Option<Stray> {
-        let numbers = Kinds::INTEGER | Kinds::LONG | Kinds::BOOLEAN | Kinds::FRACTIONAL | Kinds::DOUBTFUL;
-        if self.text_type() != TextType::Text || self.typed < self.words || !self.kinds.intersects(numbers) {
+        let example = |kinds: Kinds| self.examples.iter().find(|(kind, ..)| kind.intersects(kinds));
+        let first = example(Kinds::TYPED - Kinds::CODE)?.0;
+        if self.text_type() != TextType::Text || self.typed < self.words {
             return None;
         }
-        let example = |kinds: Kinds| self.examples.iter().find(|(kind, ..)| kinds.contains(*kind));
-        let first = example(numbers)?.0;
-        let like_first = TextType::TYPED.into_iter().map(TextType::holds).filter(|holds| holds.contains(first));
-        let best = like_first.max_by_key(|holds| (*holds & self.kinds).bits().count_ones())?;
-        let cause = if let Some((_, cell, place)) = example(Kinds::WORD).or_else(|| example(!best)) {
-            format!("'{cell}' among its numbers ({place})")
-        } else {
-            let (_, cell, place) = example(Kinds::DOUBTFUL)?;
-            format!("'{cell}', whose mark may stand for decimals or for thousands ({place})")
+        let is_temporal = first.intersects(Kinds::TEMPORAL);
+        let like_first =
+            iproduct!(TYPES, CONVENTIONS).map(|(own, (shown, settled))| Kinds::MISSING | own | shown | settled);
+        let best = like_first
+            .filter(|holds| holds.contains(first))
+            .max_by_key(|holds| (*holds & self.kinds).bits().count_ones());
+        let odd =
+            example(Kinds::WORD).or_else(|| example(!best?)).filter(|(kind, ..)| !kind.contains(Kinds::NEEDS_FORMAT));
+        let unclear = Kinds::NEEDS_FORMAT | Kinds::EITHER_FIRST | Kinds::SHORT_YEAR;
+        let (cell, what, meant) = match (odd, is_temporal) {
+            (Some(odd), true) => (odd, "among its dates", Meant::Dates),
+            (None, true) => (
+                example(Kinds::NEEDS_FORMAT).or(example(unclear))?,
+                "which could be more than one date",
+                Meant::UnclearDates,
+            ),
+            (Some(odd), false) => {
+                let has_fractions = self.kinds.intersects(Kinds::REAL | Kinds::PERCENT | Kinds::AMOUNT);
+                (odd, "among its numbers", if has_fractions { Meant::Numbers } else { Meant::WholeNumbers })
+            }
+            (None, false) => match example(Kinds::AMOUNT) {
+                Some(amount) => (amount, "which is no plain number", Meant::Numbers),
+                None => {
+                    (example(Kinds::DOUBTFUL)?, "whose mark may stand for decimals or for thousands", Meant::Numbers)
+                }
+            },
         };
-        Some(Stray { cause, has_fractions: self.kinds.intersects(Kinds::FRACTIONAL | Kinds::DOUBTFUL) })
+        let comma = if what.starts_with("among") { "" } else { "," };
+        Some(Stray { cause: format!("'{}'{comma} {what} ({})", cell.1, cell.2), meant })
     }
 }

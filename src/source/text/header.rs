@@ -4,16 +4,19 @@
 //! above `NA,0,0.2` for one, and `label,pred` above `cat,dog` for none. So that goes by the rules
 //! here, and where they leave doubt the user is asked.
 
+use std::sync::Arc;
+
 use csv_nose::Sniffer;
 use datafusion::common::Result;
 use itertools::Itertools;
 
 use super::blocks::last_line_end;
-use super::csv::{Csv, Dialect, unquote};
-use super::value::{Kinds, Value};
+use super::csv::Csv;
+use super::dialect::Dialect;
+use super::value::{Kinds, Notation, Value};
 use super::{Block, check_width};
 use crate::source::format::Name;
-use crate::source::{ReadOptions, file_error, unique_names};
+use crate::source::{InputFormat, ReadOptions, file_error, unique_names};
 
 const SNIFFED_BYTES: usize = 1 << 16;
 /// Title lines end within half so many rows.
@@ -24,6 +27,7 @@ struct Row {
     end: usize,
     cells: Vec<String>,
     kinds: Vec<Kinds>,
+    are_quoted: Vec<bool>,
 }
 
 impl Row {
@@ -32,6 +36,7 @@ impl Row {
     }
 }
 
+#[derive(Clone, Copy)]
 enum Header {
     At(usize),
     None,
@@ -40,17 +45,24 @@ enum Header {
 }
 
 /// The layout and the columns' names.
-pub fn detect(head: &Block, options: &ReadOptions) -> Result<(Csv, Vec<String>)> {
+pub fn detect(head: &Block, options: &ReadOptions, format: InputFormat) -> Result<(Csv, Vec<String>)> {
+    let end = last_line_end(&head.bytes).filter(|_| !head.is_last).unwrap_or(head.bytes.len());
+    let head = &Block { file: Arc::clone(&head.file), bytes: head.bytes[..end].into(), ..*head };
     let text = head.text()?;
-    let dialect = sniff(head, options)?;
-    let mut rows = first_rows(head, text, dialect)?;
+    let dialect = match format {
+        InputFormat::Workbook => Dialect { separator: b',', is_aligned: false, escape: Some(b'"') },
+        _ => choose_dialect(head, text, options)?,
+    };
+    let mut rows = first_rows(head, text, dialect)?.0;
+    drop_comment_mark(&mut rows);
     let after_hint = if text.starts_with("sep=") && rows.len() > 1 { rows.remove(0).end } else { 0 };
     let widths = rows.iter().map(|row| row.cells.len()).counts();
     let Some((_, width)) = widths.into_iter().map(|(width, rows)| (rows, width)).max() else {
         return Err(file_error(&head.file, "the file is empty but for blank lines; write it again, or remove it"));
     };
 
-    let found = match (find_header(&rows, width), options.header) {
+    let verdict = find_header(&rows, width);
+    let found = match (verdict, options.header) {
         (_, Some(false)) | (Header::None, None) => None,
         (Header::At(row), _) | (Header::Doubtful(row), Some(true)) => Some(row),
         (Header::None, Some(true)) => rows.iter().position(|row| row.cells.len() == width),
@@ -59,26 +71,72 @@ pub fn detect(head: &Block, options: &ReadOptions) -> Result<(Csv, Vec<String>)>
         }
     };
     let Some(found) = found else {
-        let csv = Csv { dialect, width, start: head.bytes[..after_hint].into(), header: None };
+        let csv = Csv { dialect, width, start: head.bytes[..after_hint].into(), header_line: None, repeated: None };
         return Ok((csv, unique_names(vec![String::new(); width])));
     };
     let (header, mut names) = (&rows[found], rows[found].cells.clone());
-    if names.len() + 1 == width && have_row_names(&rows[found + 1..], text) {
+    if names.len() + 1 == width && (options.row_names || have_row_names(&rows[found + 1..])) {
         names.insert(0, String::new());
     }
     while names.len() > width && names.last().is_some_and(String::is_empty) {
         names.pop();
     }
-    let line = (head.line_at(header.start), text[header.start..header.end].to_owned());
-    let csv = Csv { dialect, width: names.len(), start: head.bytes[..header.end].into(), header: Some(line) };
-    Ok((csv, unique_names(names)))
+    let repeated = matches!(verdict, Header::At(_)).then(|| text[header.start..header.end].to_owned());
+    let (start, header_line) = (head.bytes[..header.end].into(), Some(head.line_at(header.start)));
+    Ok((Csv { dialect, width: names.len(), start, header_line, repeated }, unique_names(names)))
 }
 
-fn sniff(head: &Block, options: &ReadOptions) -> Result<Dialect> {
+/// Of the dialects with the file's separator, the plainest that gives the first rows one width.
+fn choose_dialect(head: &Block, text: &str, options: &ReadOptions) -> Result<Dialect> {
+    let plain = Dialect { separator: sniff(head, text, options)?, is_aligned: false, escape: options.escape };
+    let escaped = (!plain.suits(&head.bytes)).then_some(Dialect { escape: Some(b'\\'), ..plain });
+    // The sniffer finds no separator between lined-up columns, or the wrong one.
+    let has_separator = text.lines().next_back().is_some_and(|line| line.as_bytes().contains(&plain.separator));
+    let may_be_aligned = plain.separator == b' ' || (options.separator.is_none() && !has_separator);
+    let aligned =
+        (may_be_aligned && text.contains("  ")).then_some(Dialect { separator: b' ', is_aligned: true, ..plain });
+    let is_even = |dialect: &Dialect| {
+        first_rows(head, text, *dialect).is_ok_and(|(rows, is_sound)| {
+            let widths = rows[rows.len().min(1)..].iter().map(|row| row.cells.len());
+            let body = widths.skip(rows.len() / 2).chain(rows.last().map(|row| row.cells.len()));
+            let has_gaps = dialect.separator == b' '
+                && rows.iter().any(|row| row.filled() + 1 < row.cells.len() || row.cells[0].is_empty());
+            let has_values = rows.last().is_some_and(|row| row.kinds.iter().any(|kind| kind.intersects(Kinds::TYPED)));
+            is_sound
+                && !has_gaps
+                && body.clone().all_equal()
+                && (!dialect.is_aligned || has_values)
+                && has_header_of(&rows, body.max())
+        })
+    };
+    if escaped.is_none() && aligned.is_none() {
+        return Ok(plain);
+    }
+    let is_lone_column = aligned.is_some() && plain.separator != b' ';
+    let candidates = [Some(plain).filter(|_| !is_lone_column), escaped, aligned];
+    Ok(candidates.into_iter().flatten().find(is_even).unwrap_or(plain))
+}
+
+/// Whether some row above the last ones has about their width, as a header or a first row of values would.
+fn has_header_of(rows: &[Row], width: Option<usize>) -> bool {
+    rows.iter().take(rows.len().div_ceil(2)).any(|row| width.is_some_and(|width| row.cells.len().abs_diff(width) <= 1))
+}
+
+fn sniff(head: &Block, text: &str, options: &ReadOptions) -> Result<u8> {
     let sample = &head.bytes[..head.bytes.len().min(SNIFFED_BYTES)];
     let is_named_tabs = Name::of(&head.file).extension.is_some_and(|extension| extension.eq_ignore_ascii_case("tsv"));
     if let Some(separator) = options.separator.or((is_named_tabs && sample.contains(&b'\t')).then_some(b'\t')) {
-        return Ok(Dialect { separator });
+        return Ok(separator);
+    }
+    // The sniffer would cut a lone column of dates at its slashes or spaces.
+    let lines = text
+        .lines()
+        .skip(1)
+        .take(FIRST_ROWS)
+        .map(|line| Value::read(line, Notation::Text, options.date_format.as_deref()).kind);
+    let kinds = lines.fold(Kinds::empty(), Kinds::union);
+    if kinds.intersects(Kinds::TEMPORAL) && !kinds.contains(Kinds::WORD) {
+        return Ok(if sample.contains(&b',') { b'\t' } else { b',' });
     }
     let whole_lines = if sample.len() < head.bytes.len() { last_line_end(sample) } else { None };
     let found = Sniffer::new().sniff_bytes(&sample[..whole_lines.unwrap_or(sample.len())]).map_err(|error| {
@@ -88,26 +146,45 @@ fn sniff(head: &Block, options: &ReadOptions) -> Result<Dialect> {
         )
     })?;
     // Any other byte would split characters.
-    Ok(Dialect { separator: Some(found.dialect.delimiter).filter(u8::is_ascii).unwrap_or(b',') })
+    Ok(Some(found.dialect.delimiter).filter(u8::is_ascii).unwrap_or(b','))
 }
 
-/// The first rows that are not blank. A fault among them is left for the scan to report.
-fn first_rows(head: &Block, text: &str, dialect: Dialect) -> Result<Vec<Row>> {
-    let (mut rows, mut widest) = (Vec::new(), 0);
+/// The first rows that are not blank, and whether their quotes are sound. If not, the scan reports it.
+fn first_rows(head: &Block, text: &str, dialect: Dialect) -> Result<(Vec<Row>, bool)> {
+    let (mut rows, mut widest, mut read) = (Vec::new(), 0, 0);
     let split = dialect.split(head, |cells| {
-        widest = widest.max(cells.len());
+        (widest, read) = (widest.max(cells.len()), cells[cells.len() - 1].end as usize);
         check_width(&head.file, widest)?;
         if rows.len() < FIRST_ROWS {
-            let (start, end) = (cells[0].start as usize, cells[cells.len() - 1].end as usize);
-            let cells: Vec<_> =
-                cells.iter().map(|cell| unquote(&text[cell.start as usize..cell.end as usize]).into_owned()).collect();
-            let kinds = cells.iter().map(|cell| Value::read(cell, dialect.notation()).kind).collect();
-            rows.extend(Some(Row { start, end, cells, kinds }).filter(|row| row.filled() > 0));
+            let raw = cells.iter().map(|cell| &text[cell.start as usize..cell.end as usize]);
+            let are_quoted = raw.clone().map(|cell| cell.trim_start().starts_with('"')).collect();
+            let (start, end) = (cells[0].start as usize, read);
+            let cells: Vec<_> = raw.map(|cell| dialect.unquote(cell).into_owned()).collect();
+            let kinds = cells.iter().map(|cell| Value::read(cell, dialect.notation(), None).kind).collect();
+            rows.extend(Some(Row { start, end, cells, kinds, are_quoted }).filter(|row| row.filled() > 0));
         }
         Ok(())
     });
     check_width(&head.file, widest)?;
-    if rows.is_empty() { split.map(|()| rows) } else { Ok(rows) }
+    // The sample may end inside its last record's quotes.
+    let is_sound =
+        split.is_ok() || (!head.is_last && dialect.last_record_end(&head.bytes).is_some_and(|end| end <= read + 2));
+    if rows.is_empty() { split.map(|()| (rows, true)) } else { Ok((rows, is_sound)) }
+}
+
+/// NumPy writes its header as a comment: `# y,p` or `# y p`. A column named `#` or `# of loans` stays.
+fn drop_comment_mark(rows: &mut [Row]) {
+    let Some(width) = rows.last().map(|row| row.cells.len()) else { return };
+    let Some(row) = rows.iter_mut().take_while(|row| row.cells[0].starts_with('#') && !row.are_quoted[0]).last() else {
+        return;
+    };
+    if row.cells[0] == "#" && row.cells.len() == width + 1 {
+        _ = (row.cells.remove(0), row.kinds.remove(0), row.are_quoted.remove(0));
+    } else if let Some(name) =
+        row.cells[0].strip_prefix("# ").filter(|name| row.cells.len() == width && !name.contains(' '))
+    {
+        row.cells[0] = name.into();
+    }
 }
 
 /// The header is the fullest row of words above the first row of values; of equals, the last.
@@ -185,13 +262,20 @@ fn header_of_text(rows: &[Row], row: usize) -> Header {
     }
 }
 
-/// Whether rows with one cell more than their header begin with R's row names.
-/// If not, they may end in a separator, and otherwise the scan refuses them.
-fn have_row_names(rows: &[Row], text: &str) -> bool {
-    let are_quoted = rows.iter().all(|row| text[row.start..].starts_with('"'));
+/// Whether rows with one cell more than their header begin with R's row names, which R quotes, as it
+/// does no number. If not, they may end in a separator, and otherwise the scan refuses them.
+fn have_row_names(rows: &[Row]) -> bool {
+    let is_as_r_quotes = |row: &Row| {
+        row.are_quoted[0]
+            && row
+                .kinds
+                .iter()
+                .zip(&row.are_quoted)
+                .skip(1)
+                .all(|(kind, &is_quoted)| !(is_quoted && kind.contains(Kinds::REAL)))
+    };
     let numbers: Option<Vec<u64>> = rows.iter().map(|row| row.cells[0].parse().ok()).collect();
-    let are_numbered = numbers.as_ref().is_some_and(|numbers| numbers.first() > Some(&0) && numbers.is_sorted());
+    let are_numbered = numbers.is_some_and(|numbers| numbers.first() > Some(&0) && numbers.is_sorted());
     let end_empty = rows.iter().all(|row| row.cells.last().is_some_and(String::is_empty));
-    rows.iter().map(|row| &row.cells[0]).all_unique()
-        && if end_empty { are_quoted && are_numbered } else { are_quoted || are_numbered || numbers.is_none() }
+    rows.iter().all(is_as_r_quotes) && rows.iter().map(|row| &row.cells[0]).all_unique() && (are_numbered || !end_empty)
 }

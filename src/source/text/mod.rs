@@ -1,36 +1,45 @@
-//! CSV and JSON Lines.
+//! CSV, JSON and workbooks.
 //!
-//! A file is read in [`blocks`] of whole records, which threads split into cells ([`csv`], [`json`]).
+//! A file is read in [`blocks`] of whole records, which tasks split into cells ([`csv`], [`json`]).
 //! Each cell is a [`value`], and the [`evidence`] of all of a column's values gives its type.
 
 mod blocks;
 mod build;
 mod csv;
+mod dates;
+mod dialect;
 mod evidence;
 mod header;
 mod json;
+mod numbers;
 mod value;
+mod workbook;
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 use encoding_rs::Encoding;
-use rayon::prelude::*;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
-pub use self::blocks::Block;
-use self::blocks::Blocks;
-pub use self::build::parse_key;
+use self::blocks::{BLOCK_BYTES, Block, Blocks};
+use self::build::Content;
+pub use self::build::column;
 use self::csv::Csv;
-pub use self::evidence::{Evidence, TextType};
-use self::value::Notation;
+pub use self::evidence::{Evidence, Meant, Stray, TextType};
+use self::json::Json;
+pub use self::value::Notation;
 use super::file::DataFile;
 use super::format::Compression;
+use super::tasks::{blocking, spawned};
 use super::{InputFormat, ReadOptions, file_error};
-use crate::kernel::Cancel;
 
 /// The limit on a file's columns.
 const MAX_COLUMNS: usize = 100_000;
@@ -38,26 +47,33 @@ const MAX_COLUMNS: usize = 100_000;
 /// A text file, and what is known so far of its columns.
 #[derive(Clone, Debug)]
 pub struct TextFile {
-    source: Source,
-    layout: Layout,
-    pub names: Arc<[String]>,
+    pub layout: Arc<Layout>,
     pub evidence: Vec<Evidence>,
+    /// Estimated from the sample.
+    pub rows: usize,
 }
 
-/// How to get at a file's text.
-#[derive(Clone, Debug)]
-struct Source {
-    file: Arc<DataFile>,
-    /// For messages; standard input is not named by its copy.
-    shown: Arc<Path>,
-    compression: Compression,
-    encoding: Option<&'static Encoding>,
+/// All that it takes to parse a file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layout {
+    packing: Packing,
+    encoding: Option<String>,
+    date_format: Option<String>,
+    syntax: Syntax,
+    pub names: Arc<[String]>,
 }
 
-#[derive(Clone, Debug)]
-enum Layout {
-    Csv(Arc<Csv>),
-    Json,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Packing {
+    Stream(Compression),
+    /// A sheet's name, and its text unless this is a worker.
+    Sheet(String, #[serde(skip)] Option<Bytes>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Syntax {
+    Csv(Csv),
+    Json(Json),
 }
 
 /// Where some columns' cells are in a block.
@@ -68,193 +84,228 @@ struct Cells {
     new_names: Vec<String>,
 }
 
+/// Some columns' names and evidence.
+type Survey = Vec<(String, Evidence)>;
+
 impl TextFile {
     /// Looks at the first `sample` bytes. `like` is a file whose layout this one may share.
-    pub fn open(
-        file: &DataFile,
-        shown: &Path,
+    pub async fn open(
+        input: &DataFile,
         (format, compression): (InputFormat, Compression),
         options: &ReadOptions,
         sample: usize,
         like: Option<&Self>,
     ) -> Result<Self> {
-        let source =
-            Source { file: Arc::new(file.clone()), shown: shown.into(), compression, encoding: options.encoding };
-        let (layout, names) = if format == InputFormat::JsonLines {
-            (Layout::Json, Arc::default())
-        } else {
-            let head = Blocks::head(&source, sample)?;
-            match like.map(|like| (&like.layout, &like.names)) {
-                Some((Layout::Csv(csv), names)) if csv.fits(&head) => (Layout::Csv(Arc::clone(csv)), Arc::clone(names)),
-                _ => header::detect(&head, options).map(|(csv, names)| (Layout::Csv(Arc::new(csv)), names.into()))?,
+        let packing = match format {
+            InputFormat::Workbook => {
+                sheet(input, options.sheet.clone()).await.map(|(name, text)| Packing::Sheet(name, Some(text)))?
             }
+            _ => Packing::Stream(compression),
         };
-        let mut file = Self { source, layout, evidence: vec![Evidence::default(); names.len()], names };
-        let mut blocks = file.blocks_of(sample)?;
-        let first = blocks.next().transpose()?;
-        file.survey(
-            &Vec::from_iter(0..file.names.len()),
-            first.map(Ok).into_iter(),
-            blocks.is_finished(),
-            &Cancel::default(),
-        )?;
-        if file.names.is_empty() {
-            return Err(file_error(shown, "the file is empty but for blank lines; write it again, or remove it"));
+        let encoding = options.encoding.filter(|_| format != InputFormat::Workbook);
+        let mut blocks = packing.open(input, encoding).await?;
+        blocks.read_head(sample).await?;
+        if format != InputFormat::JsonLines {
+            blocks.check_first_line()?;
+        }
+        let (syntax, names) = match like.map(|like| &*like.layout) {
+            _ if format == InputFormat::JsonLines => (Syntax::Json(Json::detect(&blocks.ahead.bytes)), Arc::default()),
+            Some(Layout { syntax: Syntax::Csv(csv), names, .. }) if csv.fits(&blocks.ahead) => {
+                (Syntax::Csv(csv.clone()), Arc::clone(names))
+            }
+            _ => header::detect(&blocks.ahead, options, format).map(|(csv, names)| (Syntax::Csv(csv), names.into()))?,
+        };
+        let (encoding, date_format) = (encoding.map(|encoding| encoding.name().into()), options.date_format.clone());
+        let layout = Layout { packing, encoding, date_format, syntax, names };
+        blocks.skip(layout.header_bytes()).await?;
+        let first = blocks.next(1, |bytes| layout.last_record_end(bytes)).await?.expect("there is always a last block");
+        let (rows, survey) = layout.survey(&first, &Vec::from_iter(0..layout.names.len()))?;
+        let rows =
+            if first.is_last { rows } else { rows * layout.packing.text_bytes(input).div_ceil(first.bytes.len()) };
+        let mut file = Self { evidence: vec![Evidence::default(); layout.names.len()], layout: Arc::new(layout), rows };
+        file.learn(survey, first.is_last, &input.shown)?;
+        if file.layout.names.is_empty() {
+            return Err(file_error(
+                &input.shown,
+                "the file is empty but for blank lines; write it again, or remove it",
+            ));
         }
         Ok(file)
     }
 
-    pub fn blocks(&self) -> Result<Blocks> {
-        self.blocks_of(blocks::BLOCK_BYTES)
-    }
-
-    fn blocks_of(&self, bytes: usize) -> Result<Blocks> {
-        Blocks::open(&self.source, self.csv().cloned(), bytes)
-    }
-
-    fn csv(&self) -> Option<&Arc<Csv>> {
-        if let Layout::Csv(csv) = &self.layout { Some(csv) } else { None }
-    }
-
     /// Whether more columns may turn up further on.
     pub fn may_have_more_columns(&self) -> bool {
-        self.csv().is_none() && self.evidence.iter().any(|evidence| !evidence.complete)
+        matches!(self.layout.syntax, Syntax::Json(_)) && self.evidence.iter().any(|evidence| !evidence.complete)
     }
 
     /// Reads the whole file to learn the types of `columns`, unless they are known.
-    pub fn settle(&mut self, mut columns: Vec<usize>, cancel: &Cancel) -> Result<()> {
+    pub async fn settle(&mut self, input: DataFile, mut columns: Vec<usize>, tasks: usize) -> Result<()> {
         if self.may_have_more_columns() {
-            columns = Vec::from_iter(0..self.names.len());
+            columns = Vec::from_iter(0..self.evidence.len());
         }
         columns.retain(|&column| !self.evidence[column].complete);
-        if columns.is_empty() { Ok(()) } else { self.survey(&columns, self.blocks()?, true, cancel) }
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let (shown, mut all) = (Arc::clone(&input.shown), IndexMap::<String, Evidence>::new());
+        let mut surveys = self.layout.for_each_block(input, tasks, move |layout, block| layout.survey(block, &columns));
+        while let Some((_, survey)) = surveys.try_next().await? {
+            survey.into_iter().for_each(|(name, evidence)| all.entry(name).or_default().join(&evidence));
+            check_width(&shown, all.len())?;
+        }
+        self.learn(all.into_iter().collect(), true, &shown)
     }
 
-    /// Replaces the evidence of `columns`, and of any new JSON keys, with that of `blocks`.
-    fn survey(
-        &mut self,
-        columns: &[usize],
-        blocks: impl Iterator<Item = Result<Block>> + Send,
-        complete: bool,
-        cancel: &Cancel,
-    ) -> Result<()> {
-        let survey_block = |block: Result<Block>| {
-            cancel.check().map_err(crate::functions::failure)?;
-            let block = block?;
-            let text = block.text()?;
-            let cells = self.cells(&block, text, columns)?;
-            let names = columns.iter().map(|&column| self.names[column].clone()).chain(cells.new_names);
-            let evidence = cells.columns.iter().map(|cells| {
-                let mut evidence = Evidence::default();
-                for cell in cells {
-                    let (content, notation) = self.content(text, cell);
-                    evidence.add(&content, notation, || {
-                        format!("{}, line {}", block.file.display(), block.line_at(cell.start as usize))
-                    });
-                }
-                evidence
-            });
-            Ok((block.line, names.zip(evidence).collect::<Vec<_>>()))
+    /// Replaces the evidence of the surveyed columns, which may be new JSON keys.
+    fn learn(&mut self, survey: Survey, complete: bool, shown: &Path) -> Result<()> {
+        let mut known: IndexMap<_, _> =
+            self.layout.names.iter().cloned().zip(std::mem::take(&mut self.evidence)).collect();
+        for (name, mut evidence) in survey {
+            evidence.complete = complete;
+            known.insert(name, evidence);
+        }
+        if known.len() > self.layout.names.len() {
+            Arc::make_mut(&mut self.layout).names = known.keys().cloned().collect();
+        }
+        self.evidence = known.into_values().collect();
+        check_width(shown, self.evidence.len())
+    }
+}
+
+async fn sheet(input: &DataFile, wanted: Option<String>) -> Result<(String, Bytes)> {
+    let (file, shown) = (input.range(0..input.size()).await?, Arc::clone(&input.shown));
+    blocking(move || workbook::to_csv(file, &shown, wanted.as_deref())).await
+}
+
+impl Packing {
+    async fn open(&self, input: &DataFile, encoding: Option<&'static Encoding>) -> Result<Blocks> {
+        let stream = match self {
+            Self::Stream(compression) => compression.unpack(input.clone()),
+            Self::Sheet(_, Some(text)) => Box::pin(std::io::Cursor::new(text.clone())),
+            Self::Sheet(name, None) => Box::pin(std::io::Cursor::new(sheet(input, Some(name.clone())).await?.1)),
         };
-        let mut surveyed = blocks.par_bridge().map(survey_block).collect::<Result<Vec<_>>>()?;
-        surveyed.sort_by_key(|&(line, _)| line);
-
-        for &column in columns {
-            self.evidence[column] = Evidence::of_nothing(complete);
-        }
-        let mut names = self.names.to_vec();
-        let mut places: foldhash::HashMap<_, _> = names.iter().cloned().zip(0..).collect();
-        for (name, evidence) in surveyed.into_iter().flat_map(|(_, columns)| columns) {
-            let place = *places.entry(name).or_insert_with_key(|name| {
-                names.push(name.clone());
-                self.evidence.push(Evidence::of_nothing(complete));
-                names.len() - 1
-            });
-            self.evidence[place].join(&Evidence { complete, ..evidence });
-        }
-        if names.len() > self.names.len() {
-            check_width(&self.source.shown, names.len())?;
-            self.names = names.into();
-        }
-        Ok(())
+        Blocks::open(stream, Arc::clone(&input.shown), encoding).await
     }
 
-    /// A block's columns as arrays, and its number of rows.
-    pub fn parse(&self, block: &Block, columns: &[usize], types: &[TextType]) -> Result<(Vec<ArrayRef>, usize)> {
+    fn text_bytes(&self, input: &DataFile) -> usize {
+        const USUAL_RATIO: usize = 3;
+        match self {
+            Self::Stream(Compression::None) => input.size() as usize,
+            Self::Sheet(_, Some(text)) => text.len(),
+            _ => USUAL_RATIO * input.size() as usize,
+        }
+    }
+}
+
+impl Layout {
+    /// The file's columns as arrays of these types, with their number of rows, block by block.
+    pub fn read(
+        self: &Arc<Self>,
+        input: DataFile,
+        columns: Vec<(usize, TextType)>,
+        tasks: usize,
+    ) -> BoxStream<'static, Result<(Vec<ArrayRef>, usize)>> {
+        let (columns, types): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+        self.for_each_block(input, tasks, move |layout, block| layout.parse(block, &columns, &types))
+    }
+
+    /// Works on so many blocks at once, and yields the results in order.
+    fn for_each_block<T: Send + 'static>(
+        self: &Arc<Self>,
+        input: DataFile,
+        tasks: usize,
+        work: impl Fn(&Self, &Block) -> Result<T> + Send + Sync + 'static,
+    ) -> BoxStream<'static, Result<T>> {
+        let (layout, cutter, work) = (Arc::clone(self), Arc::clone(self), Arc::new(work));
+        let opened = async move {
+            let encoding = cutter.encoding.as_ref().and_then(|name| Encoding::for_label(name.as_bytes()));
+            let mut blocks = cutter.packing.open(&input, encoding).await?;
+            blocks.skip(cutter.header_bytes()).await?;
+            Ok::<_, datafusion::common::DataFusionError>(stream::try_unfold(
+                (blocks, cutter),
+                |(mut blocks, cutter)| async move {
+                    let block = blocks.next(BLOCK_BYTES, |bytes| cutter.last_record_end(bytes)).await?;
+                    Ok(block.map(|block| (block, (blocks, cutter))))
+                },
+            ))
+        };
+        let start = move |block: Result<Block>| {
+            let (layout, work) = (Arc::clone(&layout), Arc::clone(&work));
+            spawned(async move { work(&layout, &block?) })
+        };
+        stream::once(opened).try_flatten().map(start).buffered(tasks).boxed()
+    }
+
+    fn header_bytes(&self) -> usize {
+        if let Syntax::Csv(csv) = &self.syntax { csv.start.len() } else { 0 }
+    }
+
+    fn last_record_end(&self, bytes: &[u8]) -> Option<usize> {
+        match &self.syntax {
+            Syntax::Csv(csv) => csv.dialect.last_record_end(bytes),
+            Syntax::Json(json) => json.last_record_end(bytes),
+        }
+    }
+
+    /// A block's number of rows, and the evidence of `columns` and of any new JSON keys.
+    fn survey(&self, block: &Block, columns: &[usize]) -> Result<(usize, Survey)> {
         let text = block.text()?;
         let cells = self.cells(block, text, columns)?;
-        if let Some(name) = cells.new_names.first() {
-            return Err(block.error_at(
-                0,
-                format_args!("a new key, {name}, follows; the file has changed, so run the query again"),
-            ));
-        }
+        let names = columns.iter().map(|&column| self.names[column].clone()).chain(cells.new_names);
+        let evidence = cells.columns.iter().map(|cells| {
+            let mut evidence = Evidence::default();
+            for cell in cells {
+                let (content, notation) = self.content(text, cell);
+                evidence.add(&content, notation, self.date_format.as_deref(), &|| block.place(cell.start as usize));
+            }
+            evidence
+        });
+        Ok((cells.rows, names.zip(evidence).collect()))
+    }
+
+    fn parse(&self, block: &Block, columns: &[usize], types: &[TextType]) -> Result<(Vec<ArrayRef>, usize)> {
+        let text = block.text()?;
+        let cells = self.cells(block, text, columns)?;
         let build = |(cells, text_type): (&Vec<Range<u32>>, &TextType)| {
-            build::column(cells.iter().map(|cell| self.content(text, cell)), *text_type).map_err(|row| {
-                block.error_at(
-                    cells[row].start as usize,
-                    "a value does not fit its column; the file has changed, so run the query again",
-                )
-            })
+            column(cells.iter().map(|cell| self.content(text, cell)), text_type, self.date_format.as_deref())
         };
-        Ok((cells.columns.iter().zip(types).map(build).collect::<Result<_>>()?, cells.rows))
+        let arrays =
+            cells.columns.iter().zip(types).map(build).collect::<Option<_>>().filter(|_| cells.new_names.is_empty());
+        // The statement then starts again on the right types, so a user sees this only if those were known.
+        let fault = "a value from here on does not fit its column; the file has changed, so run the query again";
+        Ok((arrays.ok_or_else(|| block.error_at(0, fault))?, cells.rows))
     }
 
     fn cells(&self, block: &Block, text: &str, columns: &[usize]) -> Result<Cells> {
-        match &self.layout {
-            Layout::Csv(csv) => csv.cells(block, text, columns),
-            Layout::Json => json::cells(block, text, &self.names, columns),
+        match &self.syntax {
+            Syntax::Csv(csv) => csv.cells(block, text, columns),
+            Syntax::Json(json) => json.cells(block, text, &self.names, columns),
         }
     }
 
-    /// A cell without its quotes and padding, and how to read it.
     #[inline]
-    fn content<'a>(&self, text: &'a str, cell: &Range<u32>) -> (Cow<'a, str>, Notation) {
+    fn content<'a>(&self, text: &'a str, cell: &Range<u32>) -> Content<'a> {
         let raw = &text[cell.start as usize..cell.end as usize];
-        match &self.layout {
-            Layout::Csv(csv) => (csv::unquote(raw), csv.dialect.notation()),
-            Layout::Json => json::unquote(raw),
+        match &self.syntax {
+            Syntax::Csv(csv) => (csv.dialect.unquote(raw), csv.dialect.notation()),
+            Syntax::Json(_) => json::unquote(raw),
         }
     }
 
     /// What was detected.
     pub fn describe(&self) -> String {
-        let format = self.csv().map_or_else(|| InputFormat::JsonLines.name().into(), |csv| csv.describe());
-        let compression = (self.source.compression != Compression::None).then(|| self.source.compression.name());
-        let parts = [Some(format.as_str()), compression, self.source.encoding.map(Encoding::name)];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-    }
-}
-
-/// All that parsing a file takes to know of it.
-#[cfg(feature = "cluster")]
-#[derive(serde::Serialize, serde::Deserialize)]
-pub struct Detected {
-    compression: Compression,
-    encoding: Option<String>,
-    csv: Option<Csv>,
-    names: Vec<String>,
-}
-
-#[cfg(feature = "cluster")]
-impl Detected {
-    pub fn of(text: &TextFile) -> Self {
-        Self {
-            compression: text.source.compression,
-            encoding: text.source.encoding.map(|encoding| encoding.name().into()),
-            csv: text.csv().map(|csv| Csv::clone(csv)),
-            names: text.names.to_vec(),
-        }
-    }
-
-    pub fn apply(self, file: DataFile, shown: Arc<Path>) -> TextFile {
-        let encoding = self.encoding.and_then(|name| Encoding::for_label(name.as_bytes()));
-        TextFile {
-            source: Source { file: Arc::new(file), shown, compression: self.compression, encoding },
-            layout: self.csv.map_or(Layout::Json, |csv| Layout::Csv(Arc::new(csv))),
-            names: self.names.into(),
-            evidence: Vec::new(),
-        }
+        let (format, compression) = match (&self.packing, &self.syntax) {
+            (Packing::Sheet(name, _), Syntax::Csv(csv)) => {
+                (format!("workbook, sheet {name}, {}", csv.describe_header()), Compression::None)
+            }
+            (Packing::Stream(compression), Syntax::Csv(csv)) => {
+                (format!("CSV, {}, {}", csv.dialect, csv.describe_header()), *compression)
+            }
+            (Packing::Stream(compression), Syntax::Json(json)) => (json.name().into(), *compression),
+            (Packing::Sheet(..), Syntax::Json(_)) => unreachable!("a sheet becomes CSV"),
+        };
+        let compression = (compression != Compression::None).then(|| compression.name());
+        [Some(format.as_str()), compression, self.encoding.as_deref()].into_iter().flatten().join(", ")
     }
 }
 

@@ -1,13 +1,11 @@
 //! What one cell of text is.
 
-use datafusion::arrow::array::timezone::Tz;
-use datafusion::arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
-use datafusion::arrow::datatypes::Date32Type;
+use super::{dates, numbers};
 
 bitflags::bitflags! {
-    /// Kinds of value. A cell has one, and a column those of its cells.
+    /// Kinds of value, and ways of writing them. A cell has one of each at most, and a column those of its cells.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Kinds: u16 {
+    pub struct Kinds: u32 {
         const EMPTY = 1;
         /// `NA` and its like: missing among numbers, but a region among words.
         const MARKER = 1 << 1;
@@ -17,22 +15,40 @@ bitflags::bitflags! {
         const LONG = 1 << 4;
         /// Digits that no number type keeps as they are: `007`, or more than 64 bits.
         const CODE = 1 << 5;
-        /// A real number without a decimal mark: `1e-5`, `Inf`.
         const REAL = 1 << 6;
-        const POINT = 1 << 7;
-        const COMMA = 1 << 8;
+        const PERCENT = 1 << 7;
+        /// A number that is not read, such as `$1,250` or `(87.25)`.
+        const AMOUNT = 1 << 8;
+        const DATE = 1 << 9;
+        const TIME = 1 << 10;
+        const ZONED_TIME = 1 << 11;
+        const WORD = 1 << 12;
+        const OBJECT = 1 << 13;
+        const ARRAY = 1 << 14;
+
+        /// The number shows that the decimal mark is a point.
+        const POINT = 1 << 15;
+        const COMMA = 1 << 16;
         /// `1.234` or `1,234` with the file's less usual mark, which may stand for thousands.
-        const DOUBTFUL_POINT = 1 << 9;
-        const DOUBTFUL_COMMA = 1 << 10;
-        const DATE = 1 << 11;
-        const TIME = 1 << 12;
-        const ZONED_TIME = 1 << 13;
-        const WORD = 1 << 14;
+        const DOUBTFUL_POINT = 1 << 17;
+        const DOUBTFUL_COMMA = 1 << 18;
+        /// The date shows that days come before months.
+        const DAY_FIRST = 1 << 19;
+        const MONTH_FIRST = 1 << 20;
+        /// `03/04/2026`.
+        const EITHER_FIRST = 1 << 21;
+        /// The date fits the format that the user gave.
+        const AS_GIVEN = 1 << 22;
+        /// Only such a format could read it: `15.04.26`, `Apr 2026`.
+        const NEEDS_FORMAT = 1 << 23;
+        /// `3/4/26`, which is read if another date shows that months come first.
+        const SHORT_YEAR = 1 << 24;
 
         const MISSING = Self::EMPTY.bits() | Self::MARKER.bits();
         const DOUBTFUL = Self::DOUBTFUL_POINT.bits() | Self::DOUBTFUL_COMMA.bits();
-        const FRACTIONAL = Self::REAL.bits() | Self::POINT.bits() | Self::COMMA.bits();
-        const TYPED = !(Self::MISSING.bits() | Self::WORD.bits());
+        const TEMPORAL = Self::DATE.bits() | Self::TIME.bits() | Self::ZONED_TIME.bits();
+        const NESTED = Self::OBJECT.bits() | Self::ARRAY.bits();
+        const TYPED = (Self::WORD.bits() - 1) & !Self::MISSING.bits();
     }
 }
 
@@ -45,101 +61,52 @@ pub enum Notation {
     Comma,
     /// Not at all: it is a JSON string.
     Text,
+    /// It is a JSON object or array.
+    Nested,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Value {
     pub kind: Kinds,
-    /// An integer, a Boolean, the days of a date or the microseconds of a time.
+    /// An integer, a Boolean, or the microseconds of a date or time.
     pub whole: i64,
     pub real: f64,
+    /// The other reading of a doubtful cell: its mark as thousands, or its day first.
+    pub otherwise: i64,
 }
 
-const MARKERS: [&str; 6] = ["NA", "N/A", "#N/A", "NULL", "None", "\\N"];
+const MARKERS: [&str; 7] = ["NA", "N/A", "#N/A", "NULL", "None", "\\N", "."];
 
 impl Value {
-    const fn of(kind: Kinds, whole: i64) -> Self {
-        Self { kind, whole, real: whole as f64 }
+    pub const fn of(kind: Kinds, whole: i64) -> Self {
+        Self { kind, whole, real: whole as f64, otherwise: 0 }
     }
 
     #[inline]
-    pub fn read(cell: &str, notation: Notation) -> Self {
-        let number = if notation == Notation::Text { None } else { Self::number(cell, notation) };
-        number.unwrap_or_else(|| Self::other(cell, notation))
+    pub fn read(cell: &str, notation: Notation, date_format: Option<&str>) -> Self {
+        let is_bare = matches!(notation, Notation::Point | Notation::Comma);
+        let number = if is_bare { numbers::plain(cell, notation) } else { None };
+        number.unwrap_or_else(|| Self::other(cell, notation, date_format))
     }
 
-    #[inline]
-    fn number(cell: &str, notation: Notation) -> Option<Self> {
-        let unsigned = match cell.as_bytes() {
-            &[digit @ b'0'..=b'9'] => return Some(Self::of(Kinds::INTEGER, (digit - b'0').into())),
-            [b'-' | b'+', unsigned @ ..] | unsigned => unsigned,
-        };
-        let digits = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let may_be_thousands = || {
-            (1..=3).contains(&digits)
-                && unsigned.len() == digits + 4
-                && unsigned[0] != b'0'
-                && unsigned[digits + 1..].iter().all(u8::is_ascii_digit)
-        };
-        let parse = |text: &str| lexical_core::parse(text.as_bytes()).ok();
-        let real = |kind, real| Self { kind, whole: 0, real };
-        Some(match unsigned.get(digits) {
-            None if digits == 0 => return None,
-            None => match cell.parse::<i64>() {
-                Ok(whole) if digits == 1 || unsigned[0] != b'0' => Self::of(
-                    if whole as f64 as i128 == i128::from(whole) { Kinds::INTEGER } else { Kinds::LONG },
-                    whole,
-                ),
-                _ => Self::of(Kinds::CODE, 0),
-            },
-            Some(b'.') => real(
-                if notation == Notation::Comma && may_be_thousands() { Kinds::DOUBTFUL_POINT } else { Kinds::POINT },
-                parse(cell)?,
-            ),
-            Some(b',') => {
-                let kind = if notation == Notation::Point && may_be_thousands() {
-                    Kinds::DOUBTFUL_COMMA
-                } else {
-                    Kinds::COMMA
-                };
-                real(kind, parse(&cell.replacen(',', ".", 1))?)
-            }
-            Some(_) => real(Kinds::REAL, parse(cell)?),
-        })
-    }
-
-    fn other(cell: &str, notation: Notation) -> Self {
+    fn other(cell: &str, notation: Notation, date_format: Option<&str>) -> Self {
         let trimmed = cell.trim();
-        if cell.is_empty() {
+        if notation == Notation::Nested {
+            Self::of(if cell.starts_with('{') { Kinds::OBJECT } else { Kinds::ARRAY }, 0)
+        } else if cell.is_empty() {
             Self::of(Kinds::EMPTY, 0)
+        } else if trimmed.is_empty() || MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(cell)) {
+            Self::of(Kinds::MARKER, 0)
         } else if trimmed.len() < cell.len() {
             // Padding inside quotes. Text keeps it, and a number is none the worse for it.
-            Some(Self::read(trimmed, notation))
-                .filter(|value| value.kind != Kinds::EMPTY)
-                .unwrap_or(Self::of(Kinds::MARKER, 0))
-        } else if MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(cell)) {
-            Self::of(Kinds::MARKER, 0)
-        } else if let Some(truth) = ["false", "true"]
-            .iter()
-            .position(|word| word.eq_ignore_ascii_case(cell))
-            .filter(|_| notation != Notation::Text)
+            Self::read(trimmed, notation, date_format)
+        } else if let Some(truth) = ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(cell))
+            && notation != Notation::Text
         {
             Self::of(Kinds::BOOLEAN, truth as i64)
         } else {
-            Self::time(cell).unwrap_or(Self::of(Kinds::WORD, 0))
+            let value = dates::read(cell, date_format).or_else(|| numbers::formatted(cell, notation));
+            value.unwrap_or(Self::of(Kinds::WORD, 0))
         }
-    }
-
-    /// ISO 8601 alone, since 01/02/2026 has two readings.
-    fn time(cell: &str) -> Option<Self> {
-        let [_, _, _, _, b'-', _, _, b'-', _, _, clock @ ..] = cell.as_bytes() else { return None };
-        if clock.is_empty() {
-            return Date32Type::parse(cell).map(|days| Self::of(Kinds::DATE, days.into()));
-        }
-        let time = string_to_datetime(&"+00:00".parse::<Tz>().ok()?, cell).ok()?;
-        let zoned = clock[1..].iter().any(|byte| !matches!(byte, b'0'..=b'9' | b':' | b'.'));
-        // Finer times stay text rather than be rounded.
-        (time.timestamp_subsec_nanos() % 1000 == 0)
-            .then(|| Self::of(if zoned { Kinds::ZONED_TIME } else { Kinds::TIME }, time.timestamp_micros()))
     }
 }

@@ -40,7 +40,7 @@ pub fn write(arguments: &ReportArguments) -> Result<()> {
 
     destination.begin_result(Format::Table)?;
     destination.write(page.finish(&study.source).as_bytes())?;
-    destination.finish()?;
+    destination.finish(&engine)?;
     failure::note(format_args!("Saved {}", arguments.output.display()));
     Ok(())
 }

@@ -1,0 +1,223 @@
+//! From a statement's text to its rows.
+
+use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::SchemaProvider;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Result, plan_err};
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::DataFrame;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+
+use super::names::{Spelled, Spellings};
+use super::{Rows, Session, message, stray, syntax, thresholds};
+use crate::fault::of_panic;
+use crate::source::{Column, FileTable, Guess, file_scans, lock, reads_all_first};
+use crate::{host, sql};
+
+/// A result of no more rows than this is computed whole, which proves its types.
+const SHORT_ROWS: usize = 1 << 13;
+
+/// What a plan may leave to guess.
+#[derive(Clone, Copy, PartialEq)]
+enum Doubt {
+    /// It can be started again.
+    Types,
+    /// It runs once, and soon.
+    UnusedParts,
+    /// It may be built upon.
+    Nothing,
+}
+
+struct Planned {
+    plan: LogicalPlan,
+    /// Absent if nothing was left to guess.
+    optimized: Option<LogicalPlan>,
+    state: SessionState,
+}
+
+impl Session {
+    /// Plans one statement. All the files of its tables are opened, and text is read once beforehand
+    /// for its types; [`Self::run`] spares that.
+    ///
+    /// # Errors
+    /// If the statement is wrong; [`message`](crate::message) words the error for people.
+    pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
+        let guess = Guess::new(&self.catalog);
+        let frame = async { host::execute(&self.context, self.plan(sql, &guess, Doubt::Nothing).await?.plan).await };
+        frame.await.map_err(|error| stray::explain(error, sql, &guess.tables()))
+    }
+
+    /// Runs one statement, and returns once its first rows are ready.
+    ///
+    /// # Errors
+    /// If the statement is wrong or fails; [`message`](crate::message) words the error for people.
+    pub async fn run(&self, sql: &str) -> Result<Rows> {
+        let guess = Guess::new(&self.catalog);
+        self.run_on(sql, &guess).await.map_err(|error| stray::explain(error, sql, &guess.tables()))
+    }
+
+    async fn run_on(&self, sql: &str, guess: &Arc<Guess>) -> Result<Rows> {
+        // Other statements keep what they read, so they cannot be started again.
+        let doubt = if syntax::is_query(&syntax::parse(sql)?) { Doubt::Types } else { Doubt::UnusedParts };
+        loop {
+            let Planned { plan, optimized, state } = self.plan(sql, guess, doubt).await?;
+            let tables = [guess.tables(), file_scans(&plan)?.into_iter().map(|(table, _)| table).collect()].concat();
+            let files =
+                tables.iter().flat_map(|table| table.files.iter()).map(|file| file.shown.to_path_buf()).collect();
+            let Some(optimized) = optimized.filter(|_| doubt == Doubt::Types) else {
+                let frame = host::execute(&self.context, plan).await?;
+                let is_result =
+                    !frame.schema().fields().is_empty() && !matches!(frame.logical_plan(), LogicalPlan::Dml(_));
+                let (physical, (state, plan)) = (frame.create_physical_plan().await?, frame.into_parts());
+                let (batches, _) = first_rows(self.start(&physical, &plan, &state, tables)?, 0).await?;
+                return Ok(Rows { batches, is_result, files });
+            };
+            let attempt = async {
+                let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
+                let is_blocking = reads_all_first(&physical);
+                let batches = self.start(&physical, &plan, &state, tables)?;
+                let (batches, has_ended) = first_rows(batches, if is_blocking { 0 } else { SHORT_ROWS }).await?;
+                Ok((batches, is_blocking || has_ended))
+            };
+            let outcome: Result<_> = attempt.await;
+            let is_proved = outcome.as_ref().map_or_else(message::is_outage, |&(_, is_proved)| is_proved);
+            if is_proved || !guess.settle_scans(&optimized).await? {
+                return outcome.map(|(batches, _)| Rows { batches, is_result: true, files });
+            }
+        }
+    }
+
+    /// Runs a plan on a task of its own, so that the caller can give up however long an operator keeps its thread.
+    fn start(
+        &self,
+        physical: &Arc<dyn ExecutionPlan>,
+        logical: &LogicalPlan,
+        state: &SessionState,
+        tables: Vec<Arc<FileTable>>,
+    ) -> Result<SendableRecordBatchStream> {
+        *lock(&self.running) = Some(Arc::downgrade(physical));
+        let (physical, threads) = (Arc::clone(physical), self.catalog.threads);
+        let mut batches = execute_stream(Arc::clone(&physical), state.task_ctx())?;
+        let schema = thresholds::marked(&physical.schema(), logical);
+        let mut channel = RecordBatchReceiverStreamBuilder::new(Arc::clone(&schema), 1);
+        let sender = channel.tx();
+        channel.spawn(async move {
+            let is_marked = schema != physical.schema();
+            loop {
+                let next = AssertUnwindSafe(batches.try_next()).catch_unwind().await;
+                match next.unwrap_or_else(|panic| Err(of_panic(&*panic))) {
+                    Ok(Some(batch)) if is_marked => _ = sender.send(Ok(batch.with_schema(Arc::clone(&schema))?)).await,
+                    Ok(Some(batch)) => _ = sender.send(Ok(batch)).await,
+                    Ok(None) => return Ok(()),
+                    Err(error) => {
+                        for table in
+                            tables.iter().filter(|_| message::may_be_damage(&error)).cloned().collect::<Vec<_>>()
+                        {
+                            table.check_parquet(threads).await?;
+                        }
+                        return Err(error);
+                    }
+                }
+            }
+        });
+        Ok(channel.build())
+    }
+
+    /// Plans a statement again until its tables are known well enough.
+    async fn plan(&self, sql: &str, guess: &Arc<Guess>, doubt: Doubt) -> Result<Planned> {
+        let state = guess.state(&self.context)?;
+        loop {
+            let planned = self.plan_once(sql, guess, &state).await.and_then(|plan| {
+                let is_optimized = doubt != Doubt::Nothing && reads_at_once(&plan);
+                Ok((is_optimized.then(|| state.optimize(&plan)).transpose()?, plan))
+            });
+            let (optimized, plan) = match planned {
+                Ok(planned) => planned,
+                Err(error) => {
+                    // A wrong type may be to blame, but not for a wrong name; JSON may yet have that key.
+                    let is_about_a_name = message(&error).starts_with("there is no");
+                    let is_suspect = |column: &Column| !is_about_a_name && column.is_named_in(sql);
+                    if !message::is_outage(&error) && guess.widen(is_suspect).await? {
+                        continue;
+                    }
+                    return Err(error);
+                }
+            };
+            let has_changed = match &optimized {
+                None => guess.settle_all().await?,
+                Some(optimized) => {
+                    guess.narrow(optimized, &state).await?
+                        || (doubt != Doubt::Types && guess.settle_scans(optimized).await?)
+                }
+            };
+            if !has_changed {
+                return Ok(Planned { plan, optimized, state });
+            }
+        }
+    }
+
+    async fn plan_once(&self, sql: &str, guess: &Guess, state: &SessionState) -> Result<LogicalPlan> {
+        let (mut statement, mut columns, mut named) = (syntax::parse(sql)?, HashSet::new(), Vec::new());
+        for reference in state.resolve_table_references(&statement)? {
+            let is_table = reference.schema().is_none() && !state.table_functions().contains_key(reference.table());
+            if is_table && let Some(table) = guess.table(reference.table()).await? {
+                columns.extend(table.schema().fields().iter().map(|field| field.name().clone()));
+                named.extend(self.frames.columns(Some(&table)));
+            }
+        }
+        named.extend(spelled(&guess.tables()));
+        let known = [spelled(&self.catalog.known_tables()), self.frames.columns(None)].concat();
+        let mut spellings = Spellings::default();
+        if let Some(statement) = syntax::standard_part(&mut statement) {
+            spellings = Spellings::fold(statement, &columns, &known, named);
+            host::correct_syntax(statement)?;
+        }
+        let is_query = syntax::is_query(&statement);
+        let plan = state.statement_to_plan(statement).await;
+        let plan = plan.map_err(|error| message::suggest_name(error, state, &self.table_names()))?;
+        // DataFusion's COPY empties its file before it knows whether the query succeeds.
+        if plan.exists(|node| Ok(matches!(node, LogicalPlan::Copy(_))))? {
+            return plan_err!("COPY is not offered; save a result with -o FILE, or with \\o FILE before the query");
+        }
+        stray::refuse_misuse(&plan)?;
+        match plan {
+            // A view's types are coerced as it is made.
+            LogicalPlan::Ddl(DdlStatement::CreateView(_)) => sql::BEFORE_COERCION.apply(plan),
+            _ if is_query => spellings.apply(plan),
+            _ => Ok(plan),
+        }
+    }
+}
+
+/// Whether a statement is done with its tables once it has run, and shows no more of them than it scans.
+fn reads_at_once(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Ddl(statement) => !matches!(statement, DdlStatement::CreateView(_)),
+        other => !matches!(other, LogicalPlan::Statement(_) | LogicalPlan::DescribeTable(_)),
+    }
+}
+
+/// The same batches once more than so many `rows` of them are ready, and whether those are all.
+async fn first_rows(mut batches: SendableRecordBatchStream, rows: usize) -> Result<(SendableRecordBatchStream, bool)> {
+    let (schema, mut first, mut count) = (batches.schema(), Vec::<Result<RecordBatch>>::new(), 0);
+    while count <= rows
+        && let Some(batch) = batches.try_next().await?
+    {
+        count += batch.num_rows();
+        first.push(Ok(batch));
+    }
+    let rest = stream::iter((count > rows).then_some(batches)).flatten();
+    Ok((Box::pin(RecordBatchStreamAdapter::new(schema, stream::iter(first).chain(rest))), count <= rows))
+}
+
+fn spelled(tables: &[Arc<FileTable>]) -> Vec<Spelled> {
+    let columns = tables.iter().flat_map(|table| table.columns.iter());
+    columns.map(|column| (column.name.clone(), column.spelling.clone())).collect()
+}

@@ -1,0 +1,207 @@
+//! The tables of one statement, known no better than it needs.
+//!
+//! Knowing a table's columns takes all its files, and knowing a text column's type all its cells. So a
+//! statement is first planned on a guess: one file of a table with keys, and the first rows of a text. Then
+//! the files that its filters leave are opened, and its scans refuse any cell that does not fit. Whenever the
+//! guess turns out wrong, it is corrected and the statement is planned again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, SchemaProvider,
+    TableProvider,
+};
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrderMode};
+use datafusion::prelude::SessionContext;
+use itertools::Itertools;
+
+use super::shard::unless_outage;
+use super::tasks::lock;
+use super::{Column, FileCatalog, FileTable};
+use crate::plan::MetricsExec;
+
+/// Stands in for the catalog while a statement is planned, and gives it the same tables each time.
+#[derive(Debug)]
+pub struct Guess {
+    catalog: Arc<FileCatalog>,
+    tables: Mutex<BTreeMap<String, Arc<FileTable>>>,
+    /// The tables whose files in use were chosen for this statement.
+    narrowed: Mutex<BTreeSet<String>>,
+    statement: Arc<()>,
+}
+
+/// Each scan of files in a plan, with its table.
+pub fn file_scans(plan: &LogicalPlan) -> Result<Vec<(Arc<FileTable>, TableScan)>> {
+    let mut scans = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(provider) = source_as_provider(&scan.source)
+            && let Ok(table) = (provider as Arc<dyn std::any::Any + Send + Sync>).downcast()
+        {
+            scans.push((table, scan.clone()));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(scans)
+}
+
+/// Whether a plan has read all that it will read by its first row, which then proves the guess.
+pub fn reads_all_first(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    let [input] = plan.children()[..] else { return false };
+    let is_blocking = |aggregate: &AggregateExec| {
+        matches!(aggregate.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned)
+            && *aggregate.input_order_mode() == InputOrderMode::Linear
+    };
+    let is_whole_sort = (plan.is::<SortExec>() && plan.output_partitioning().partition_count() == 1)
+        || (plan.is::<SortPreservingMergeExec>() && input.is::<SortExec>());
+    plan.is::<MetricsExec>() || is_whole_sort || plan.downcast_ref().is_some_and(is_blocking) || reads_all_first(input)
+}
+
+impl Guess {
+    pub fn new(catalog: &Arc<FileCatalog>) -> Arc<Self> {
+        let (tables, narrowed) = Default::default();
+        Arc::new(Self { catalog: Arc::clone(catalog), tables, narrowed, statement: Arc::default() })
+    }
+
+    /// The context's state, with this for its default schema.
+    pub fn state(self: &Arc<Self>, context: &SessionContext) -> Result<SessionState> {
+        let (state, catalogs) = (context.state(), MemoryCatalogProviderList::new());
+        for name in context.catalog_names() {
+            let (Some(catalog), copy) = (context.catalog(&name), MemoryCatalogProvider::new()) else { continue };
+            let is_own =
+                |schema: &Arc<dyn SchemaProvider>| std::ptr::addr_eq(Arc::as_ptr(schema), Arc::as_ptr(&self.catalog));
+            let schemas = catalog
+                .schema_names()
+                .into_iter()
+                .filter_map(|name| Some((catalog.schema(&name)?, name)))
+                .collect_vec();
+            if !schemas.iter().any(|(schema, _)| is_own(schema)) {
+                catalogs.register_catalog(name, catalog);
+                continue;
+            }
+            for (schema, name) in schemas {
+                copy.register_schema(&name, if is_own(&schema) { Arc::clone(self) as _ } else { schema })?;
+            }
+            catalogs.register_catalog(name, Arc::new(copy));
+        }
+        let context = SessionContext::new_with_state(state);
+        context.register_catalog_list(Arc::new(catalogs));
+        Ok(context.state())
+    }
+
+    pub fn tables(&self) -> Vec<Arc<FileTable>> {
+        lock(&self.tables).values().cloned().collect()
+    }
+
+    fn named_tables(&self) -> Vec<(String, Arc<FileTable>)> {
+        lock(&self.tables).clone().into_iter().collect()
+    }
+
+    fn keep(&self, name: &str, mut table: FileTable) -> Arc<FileTable> {
+        table.statement = Arc::downgrade(&self.statement);
+        let table = Arc::new(table);
+        self.catalog.remember(name, &table);
+        lock(&self.tables).insert(name.into(), Arc::clone(&table));
+        table
+    }
+
+    /// Puts to use the files that an optimized plan reads. True if the statement must be planned again.
+    pub async fn narrow(&self, plan: &LogicalPlan, state: &SessionState) -> Result<bool> {
+        let (scans, mut has_changed) = (file_scans(plan)?, false);
+        for (name, table) in self.named_tables() {
+            let own = scans.iter().filter(|(scanned, _)| Arc::ptr_eq(scanned, &table));
+            let mut files: BTreeSet<_> = own.flat_map(|(_, scan)| table.select(&scan.filters, state)).collect();
+            // After the first time they only grow, so that this ends.
+            if !lock(&self.narrowed).insert(name.clone()) || files.is_empty() {
+                files.extend(&table.in_use);
+            }
+            if files != table.in_use {
+                self.keep(&name, table.using(files).await?);
+                has_changed = true;
+            }
+        }
+        Ok(has_changed)
+    }
+
+    /// For a statement that failed to plan: other files may have the column or the type that it lacks.
+    /// True if it is worth another try.
+    pub async fn widen(&self, is_suspect: impl Fn(&Column) -> bool) -> Result<bool> {
+        let mut has_changed = false;
+        for (name, table) in self.named_tables() {
+            // A damaged file is for the statement to meet, if it reads that.
+            if let Ok(all) = table.using_all().await.map(Ok).or_else(unless_outage)?
+                && !all.is_read_like(&table)
+            {
+                lock(&self.narrowed).insert(name.clone());
+                self.keep(&name, all);
+                has_changed = true;
+            }
+        }
+        Ok(has_changed || self.settle(|table| table.columns.iter().positions(&is_suspect).collect()).await?)
+    }
+
+    /// Settles the types of the columns that an optimized plan reads. True if one was wrong.
+    pub async fn settle_scans(&self, plan: &LogicalPlan) -> Result<bool> {
+        let scans = file_scans(plan)?;
+        self.settle(|table| {
+            let own = scans.iter().filter(|(scanned, _)| Arc::ptr_eq(&scanned.files, &table.files));
+            own.flat_map(|(_, scan)| scan.projection.clone().unwrap_or_else(|| Vec::from_iter(0..table.columns.len())))
+                .collect()
+        })
+        .await
+    }
+
+    /// Leaves nothing to guess, for a statement whose tables outlast it. True if anything changed.
+    pub async fn settle_all(&self) -> Result<bool> {
+        let mut has_changed = false;
+        for (name, table) in self.named_tables() {
+            let exact = self.catalog.exact(&table).await?;
+            if exact.in_use != table.in_use || !exact.is_read_like(&table) {
+                self.keep(&name, exact);
+                has_changed = true;
+            }
+        }
+        Ok(has_changed)
+    }
+
+    async fn settle(&self, columns: impl Fn(&FileTable) -> BTreeSet<usize>) -> Result<bool> {
+        let mut was_wrong = false;
+        for (name, table) in self.named_tables() {
+            let settled = table.settle(&columns(&table), self.catalog.threads).await?;
+            was_wrong |= !self.keep(&name, settled).is_read_like(&table);
+        }
+        Ok(was_wrong)
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Guess {
+    fn table_names(&self) -> Vec<String> {
+        self.catalog.table_names()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let kept = lock(&self.tables).get(name).cloned();
+        Ok(match kept {
+            Some(table) => Some(table),
+            None => match self.catalog.current(name).await? {
+                Some(table) => Some(self.keep(name, table)),
+                None => self.catalog.in_memory.table(name).await?,
+            },
+        })
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.catalog.table_exist(name)
+    }
+}

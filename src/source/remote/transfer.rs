@@ -1,0 +1,88 @@
+//! Whole files to and from a URL.
+
+use std::path::Path;
+use std::time::Duration;
+
+use datafusion::common::Result;
+use futures::{TryFutureExt, TryStreamExt, stream};
+use object_store::path::Path as Key;
+use object_store::{MultipartUpload, ObjectStoreExt, PutPayload};
+use tokio::fs::File;
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
+
+use super::{Bucket, Outage, Stores};
+
+const PART_BYTES: u64 = 10 << 20;
+/// S3 takes no more.
+const MAX_PARTS: u64 = 10_000;
+const PARTS_AT_ONCE: usize = 4;
+const ABORT_TIME: Duration = Duration::from_secs(5);
+
+/// The bytes at a URL.
+///
+/// # Errors
+/// If they cannot be read.
+pub async fn download(url: &Path) -> Result<Vec<u8>> {
+    let ((bucket, key), mut bytes) = (Stores::default().object(url)?, Vec::new());
+    bucket.copy(&key, &mut bytes).await.map(|()| bytes)
+}
+
+impl Bucket {
+    /// Reads an object from start to end, in one request.
+    pub async fn copy(&self, key: &str, into: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
+        let mut body = self.request(key, |store, key| async move { Ok(store.get(&key).await?.into_stream()) }).await?;
+        loop {
+            let next = self.request(key, |_, _| async move { Ok((body.try_next().await?, body)) });
+            let (Some(bytes), rest) = next.await? else { return Ok(into.flush().await?) };
+            into.write_all(&bytes).await?;
+            body = rest;
+        }
+    }
+}
+
+/// A local file on its way to a URL. The object appears whole or not at all.
+pub struct Upload {
+    bucket: Bucket,
+    key: Key,
+    parts: Option<Box<dyn MultipartUpload>>,
+}
+
+impl Upload {
+    /// # Errors
+    /// If the URL is wrong.
+    pub fn to(url: &Path) -> Result<Self> {
+        let (bucket, key) = Stores::default().object(url)?;
+        Ok(Self { bucket, key: Key::parse(key)?, parts: None })
+    }
+
+    /// If this fails or is dropped, call [`Self::abort`]. The runtime must have timers.
+    ///
+    /// # Errors
+    /// If the object cannot be written.
+    pub async fn send(&mut self, file: &Path) -> Result<()> {
+        let Self { bucket, key, parts } = self;
+        let failed = |error| Outage::at(&bucket.shown(key.as_ref()), &error);
+        let size = tokio::fs::metadata(file).await?.len();
+        // A web server takes no parts.
+        if bucket.is_web() || size <= PART_BYTES {
+            return bucket.store.put(key, tokio::fs::read(file).await?.into()).await.map(drop).map_err(failed);
+        }
+        let upload = parts.insert(bucket.store.put_multipart(key).await.map_err(failed)?);
+        let part_bytes = PART_BYTES.max(size.div_ceil(MAX_PARTS));
+        let payloads = stream::try_unfold(File::open(file).await?, async |mut file| {
+            let mut part = Vec::with_capacity(part_bytes as usize);
+            (&mut file).take(part_bytes).read_to_end(&mut part).await?;
+            Ok((!part.is_empty()).then(|| (PutPayload::from(part), file)))
+        });
+        payloads.try_for_each_concurrent(PARTS_AT_ONCE, |part| upload.put_part(part).map_err(failed)).await?;
+        upload.complete().await.map(drop).map_err(failed)
+    }
+
+    /// Has the store drop the parts that were sent, which it would otherwise keep and charge for.
+    pub async fn abort(self) {
+        let Some(mut parts) = self.parts else { return };
+        let abort = |_, _| async move { timeout(ABORT_TIME, parts.abort()).await.unwrap_or(Ok(())) };
+        _ = self.bucket.request(self.key.as_ref(), abort).await;
+    }
+}

@@ -1,0 +1,80 @@
+//! A sheet of a workbook as CSV, so that the same rules find its header and its types.
+
+use std::fmt::Write;
+use std::io::Cursor;
+use std::path::Path;
+
+use bytes::Bytes;
+use calamine::{Data, Range, Reader, SheetType, SheetVisible, open_workbook_auto_from_rs};
+use datafusion::common::Result;
+use itertools::Itertools;
+
+use crate::source::file_error;
+use crate::source::format::decode;
+
+/// The name and the text of the `wanted` sheet, or else of the first that is shown and has data.
+/// Each row is on the line of its number.
+pub fn to_csv(file: Bytes, shown: &Path, wanted: Option<&str>) -> Result<(String, Bytes)> {
+    let not_one = "this is a zip archive, or a workbook that is damaged or has a password; unpack it, or save it again";
+    let mut workbook = decode(shown, || Ok::<_, std::io::Error>(open_workbook_auto_from_rs(Cursor::new(file))))?
+        .map_err(|_| file_error(shown, not_one))?;
+    let sheets = workbook.sheets_metadata().to_vec();
+    let names = sheets.iter().filter(|sheet| match wanted {
+        Some(wanted) => sheet.name.to_lowercase() == wanted.to_lowercase(),
+        None => sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible,
+    });
+    for name in names.map(|sheet| &sheet.name) {
+        let cells = decode(shown, || workbook.worksheet_range(name))?;
+        // A cover sheet has a title, but no table.
+        if cells.rows().filter(|row| row.iter().any(|cell| *cell != Data::Empty)).nth(1).is_none()
+            && wanted.is_none()
+            && sheets.len() > 1
+        {
+            continue;
+        }
+        // A formula without its value leaves such a gap, in every row.
+        if cells.rows().last().is_some_and(|row| row.contains(&Data::Empty)) {
+            let formulas = decode(shown, || workbook.worksheet_formula(name))?;
+            let (top, left) = formulas.start().unwrap_or_default();
+            let has_value = |(row, column, _)| {
+                cells.get_value((top + row as u32, left + column as u32)).is_some_and(|cell| *cell != Data::Empty)
+            };
+            if !formulas.is_empty() && !formulas.used_cells().any(has_value) {
+                return Err(file_error(
+                    shown,
+                    "its formulas were saved without their values; open it in Excel, and save it",
+                ));
+            }
+        }
+        return Ok((name.clone(), lines(&cells).into()));
+    }
+    let names = sheets.iter().map(|sheet| &sheet.name).join(", ");
+    let fault = wanted.map_or_else(|| "no sheet has data".into(), |wanted| format!("no sheet is named {wanted}"));
+    Err(file_error(shown, format_args!("{fault}; choose one of {names} with --sheet")))
+}
+
+fn lines(cells: &Range<Data>) -> String {
+    let mut text = "\n".repeat(cells.start().map_or(0, |(row, _)| row as usize));
+    for row in cells.rows() {
+        for (column, cell) in row.iter().enumerate() {
+            text.extend((column > 0).then_some(','));
+            _ = match cell {
+                Data::String(words) => write!(text, "\"{}\"", words.replace('"', "\"\"")),
+                Data::DateTime(time)
+                    if let Some(time) = time.as_datetime().filter(|_| time.is_datetime() && time.as_f64() >= 1.0) =>
+                {
+                    if time.time() == chrono::NaiveTime::MIN {
+                        write!(text, "{}", time.date())
+                    } else {
+                        write!(text, "{time}")
+                    }
+                }
+                // Excel keeps 15 digits, so a longer whole number is no exact id.
+                Data::Float(real) if real.abs() >= 1e15 => write!(text, "{real:e}"),
+                other => write!(text, "{other}"),
+            };
+        }
+        text.push('\n');
+    }
+    text
+}
