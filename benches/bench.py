@@ -22,7 +22,6 @@ from race import LOOSE_TOLERANCE, TOLERANCE
 from suites import files, functions, main, memory, output, planning, shapes, sort, window
 from sweep import sweep
 
-ON_ONE_MACHINE = (main, shapes, functions, memory, files, planning, output, window, sort)
 SUITES = {
     suite.__name__: suite
     for suite in (

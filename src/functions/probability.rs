@@ -52,7 +52,7 @@ fn find_bins(given: &ArrayRef, probabilities: &[f64], bins: f64, indices: &mut [
     let rows = indices.iter_mut().zip(probabilities);
     match *given.data_type() {
         DataType::Float16 => {
-            rows.for_each(|(index, &p)| *index = bin_index(p, bins, |edge| Half::from_f64(edge).into()))
+            rows.for_each(|(index, &p)| *index = bin_index(p, bins, |edge| Half::from_f64(edge).into()));
         }
         DataType::Float32 => rows.for_each(|(index, &p)| *index = bin_index(p, bins, |edge| f64::from(edge as f32))),
         // Past 15 digits, a decimal's double need not be the nearest.

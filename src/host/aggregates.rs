@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
-use datafusion::logical_expr::{Aggregate, Case, Expr, LogicalPlan, Projection, ident};
+use datafusion::logical_expr::{Aggregate, Case, Expr, ExprSchemable, LogicalPlan, Projection, cast, ident};
 
 use crate::rewrite::update;
 
@@ -33,6 +34,23 @@ pub fn guard_arguments(mut expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>
         has_changed = true;
     }
     Ok(Transformed::new_transformed(expr, has_changed))
+}
+
+/// `avg` plans a column of nothing but NULL, and then has no accumulator for it:
+/// <https://github.com/apache/datafusion/blob/55.0.0/datafusion/functions-aggregate/src/average.rs>
+pub fn average_nulls(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let argument = match &mut expr {
+        Expr::AggregateFunction(call) if call.func.name() == "avg" => call.params.args.first_mut(),
+        Expr::WindowFunction(call) if call.fun.name() == "avg" => call.params.args.first_mut(),
+        _ => None,
+    };
+    match argument {
+        Some(argument) if argument.get_type(schema)?.is_null() => {
+            update(argument, |nulls| cast(nulls, DataType::Float64));
+        }
+        _ => return Ok(Transformed::no(expr)),
+    }
+    Ok(Transformed::yes(expr))
 }
 
 /// The aggregates of several columns take DISTINCT and ignore it:

@@ -16,6 +16,7 @@ mod subqueries;
 mod syntax;
 mod unslice;
 mod using;
+mod wildcard;
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub use row_order::RowOrder;
 pub use safeguards::Safeguards;
 pub use syntax::{correct_syntax, parse_is_distinct};
 pub use unslice::compact;
+pub use wildcard::plan;
 #[cfg(feature = "cluster")]
 pub use {row_order::numbers_rows, unslice::UnsliceExec};
 
@@ -56,6 +58,7 @@ const BEFORE_COERCION: Rules = Rules {
 const AFTER_COERCION: Rules = Rules {
     name: "rocql_host_expressions",
     expressions: &[
+        aggregates::average_nulls,
         nested::mask_fields,
         predicates::keep_lists_apart,
         predicates::keep_zone_casts,

@@ -17,10 +17,8 @@ mod resources;
 mod rule;
 mod table;
 
-pub use dictionary::DictionaryColumns;
-pub use rule::add_rules;
 #[cfg(feature = "cluster")]
-pub use {
-    aggregation::{Aggregation, Stage},
-    exec::MetricsExec,
-};
+pub use aggregation::{Aggregation, Stage};
+pub use dictionary::DictionaryColumns;
+pub use exec::MetricsExec;
+pub use rule::add_rules;

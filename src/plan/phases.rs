@@ -118,7 +118,7 @@ impl Reader {
             for keys in key_sets {
                 match &mut self.buckets {
                     Some(buckets) => {
-                        buckets.push(&keys, &inputs).map(|()| resources.bucketed_rows.add(batch.num_rows()))?
+                        buckets.push(&keys, &inputs).map(|()| resources.bucketed_rows.add(batch.num_rows()))?;
                     }
                     None => self.table.update(&keys, &inputs, batch.num_rows())?,
                 }

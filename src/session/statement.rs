@@ -144,7 +144,7 @@ impl Session {
                     // A wrong type may be to blame, but not for a wrong name; JSON may yet have that key.
                     let is_about_a_name = message(&error).starts_with("there is no");
                     let is_suspect = |column: &Column| !is_about_a_name && column.is_named_in(sql);
-                    if !message::is_outage(&error) && guess.widen(is_suspect).await? {
+                    if !message::is_outage(&error) && guess.revise(is_suspect).await? {
                         continue;
                     }
                     return Err(error);
@@ -180,7 +180,7 @@ impl Session {
             host::correct_syntax(statement)?;
         }
         let is_query = syntax::is_query(&statement);
-        let plan = state.statement_to_plan(statement).await;
+        let plan = host::plan(state, statement).await;
         let plan = plan.map_err(|error| message::suggest_name(error, state, &self.table_names()))?;
         // DataFusion's COPY empties its file before it knows whether the query succeeds.
         if plan.exists(|node| Ok(matches!(node, LogicalPlan::Copy(_))))? {

@@ -94,7 +94,7 @@ pub fn refuse_misuse(plan: &LogicalPlan) -> Result<()> {
 }
 
 fn is_iso_date(expr: &Expr) -> bool {
-    let text = expr.as_literal().and_then(|value| value.try_as_str()).flatten();
+    let text = expr.as_literal().and_then(datafusion::scalar::ScalarValue::try_as_str).flatten();
     text.is_some_and(|text| {
         chrono::NaiveDate::parse_and_remainder(text, "%Y-%m-%d").is_ok_and(|_| text.find('-') == Some(4))
     })

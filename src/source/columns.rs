@@ -128,19 +128,20 @@ pub fn match_columns(
 /// A file's columns: their names in SQL, their spellings and their origins.
 fn own_columns(shard: &Shard) -> Vec<(String, String, Origin)> {
     let stored = shard.names();
+    let keys = shard.key_names().map(|key| (key_name(key), key.trim().into(), Origin::Key));
     let Some(delta) = &shard.file.delta else {
         let stored = itertools::izip!(sql_names(&stored), stored, (0..).map(Origin::Stored));
-        return stored.chain(shard.key_names().map(|key| (key_name(key), key.trim().into(), Origin::Key))).collect();
+        return stored.chain(keys).collect();
     };
     let places: HashMap<_, _> = stored.iter().map(|name| fold_case(name)).zip(0..).collect();
     let logged = delta.columns.iter().map(|column| {
         let origin = match places.get(&key_name(&column.stored_name)) {
-            _ if shard.key_names().contains(&column.name) => Origin::Key,
+            _ if delta.keys.iter().any(|(key, _)| *key == column.name) => Origin::Key,
             place => place.map_or(Origin::Unwritten, |&i| Origin::Stored(i)),
         };
         (key_name(&column.name), column.name.clone(), origin)
     });
-    logged.collect()
+    logged.chain(keys).collect()
 }
 
 fn column(name: String, spelling: String, place: usize, groups: &[Group], keys: &Keys, allows_missing: bool) -> Column {

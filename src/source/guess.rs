@@ -37,6 +37,8 @@ pub struct Guess {
     tables: Mutex<BTreeMap<String, Arc<FileTable>>>,
     /// The tables whose files in use were chosen for this statement.
     narrowed: Mutex<BTreeSet<String>>,
+    /// What is left to try for each table, last first, once planning has failed.
+    alternatives: Mutex<BTreeMap<String, Vec<FileTable>>>,
     statement: Arc<()>,
 }
 
@@ -67,10 +69,26 @@ pub fn reads_all_first(plan: &Arc<dyn ExecutionPlan>) -> bool {
     plan.is::<MetricsExec>() || is_whole_sort || plan.downcast_ref().is_some_and(is_blocking) || reads_all_first(input)
 }
 
+/// The table with all its files, and then with each of a few whose columns differ.
+async fn alternatives(table: &FileTable) -> Result<Vec<FileTable>> {
+    const MOST: usize = 8;
+    // A damaged file is for the statement to meet, if it reads that.
+    let all = table.using_all().await.map(Ok).or_else(unless_outage)?.ok().filter(|_| !table.keys.0.is_empty());
+    let Some(all) = all else { return Ok(Vec::new()) };
+    let mut tables = vec![all];
+    for file in (0..table.files.len()).step_by(table.files.len().div_ceil(MOST * MOST)) {
+        let one = tables[0].using([file].into()).await?;
+        if tables.len() <= MOST && !tables[1..].iter().any(|other| other.is_read_like(&one)) {
+            tables.push(one);
+        }
+    }
+    Ok(tables)
+}
+
 impl Guess {
     pub fn new(catalog: &Arc<FileCatalog>) -> Arc<Self> {
-        let (tables, narrowed) = Default::default();
-        Arc::new(Self { catalog: Arc::clone(catalog), tables, narrowed, statement: Arc::default() })
+        let (tables, narrowed, alternatives) = Default::default();
+        Arc::new(Self { catalog: Arc::clone(catalog), tables, narrowed, alternatives, statement: Arc::default() })
     }
 
     /// The context's state, with this for its default schema.
@@ -135,19 +153,25 @@ impl Guess {
 
     /// For a statement that failed to plan: other files may have the column or the type that it lacks.
     /// True if it is worth another try.
-    pub async fn widen(&self, is_suspect: impl Fn(&Column) -> bool) -> Result<bool> {
-        let mut has_changed = false;
-        for (name, table) in self.named_tables() {
-            // A damaged file is for the statement to meet, if it reads that.
-            if let Ok(all) = table.using_all().await.map(Ok).or_else(unless_outage)?
-                && !all.is_read_like(&table)
-            {
-                lock(&self.narrowed).insert(name.clone());
-                self.keep(&name, all);
-                has_changed = true;
-            }
+    pub async fn revise(&self, is_suspect: impl Fn(&Column) -> bool) -> Result<bool> {
+        if self.settle(|table| table.columns.iter().positions(&is_suspect).collect()).await? {
+            return Ok(true);
         }
-        Ok(has_changed || self.settle(|table| table.columns.iter().positions(&is_suspect).collect()).await?)
+        for (name, table) in self.named_tables() {
+            if !lock(&self.alternatives).contains_key(&name) {
+                let alternatives = alternatives(&table).await?;
+                lock(&self.alternatives).insert(name.clone(), alternatives);
+            }
+            let Some(next) = lock(&self.alternatives).get_mut(&name).and_then(Vec::pop) else { continue };
+            if next.in_use.len() == next.files.len() {
+                lock(&self.narrowed).insert(name.clone());
+            } else {
+                lock(&self.narrowed).remove(&name);
+            }
+            self.keep(&name, next);
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     /// Settles the types of the columns that an optimized plan reads. True if one was wrong.

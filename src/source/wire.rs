@@ -26,12 +26,12 @@ impl Sequential {
     pub fn take_from(scan: &FileScanConfig) -> Result<Option<(Self, FileScanConfig)>> {
         let Some(source) = scan.file_source.downcast_ref::<SequentialSource>() else { return Ok(None) };
         let layouts = scan.file_groups.iter().flat_map(FileGroup::iter).map(|file| file.extensions.get_arc()).collect();
-        let stock = with_source(scan, ParquetSource::new(source.table_schema().clone()))?;
+        let stock = with_source(scan, &ParquetSource::new(source.table_schema().clone()))?;
         Ok(Some((Self { parsing: source.parsing.clone(), layouts }, stock)))
     }
 
     pub fn put_into(self, stock: &FileScanConfig) -> Result<FileScanConfig> {
-        let scan = with_source(stock, SequentialSource::new(stock.file_source.table_schema().clone(), self.parsing))?;
+        let scan = with_source(stock, &SequentialSource::new(stock.file_source.table_schema().clone(), self.parsing))?;
         let mut layouts = self.layouts.into_iter();
         with_each_file(scan, |file| {
             layouts.next().flatten().map(|layout| file.extensions.insert_arc(layout));
@@ -40,7 +40,7 @@ impl Sequential {
     }
 }
 
-fn with_source(scan: &FileScanConfig, source: impl FileSource) -> Result<FileScanConfig> {
+fn with_source(scan: &FileScanConfig, source: &dyn FileSource) -> Result<FileScanConfig> {
     let projected = scan.file_source.projection().map(|projection| source.try_pushdown_projection(projection));
     let projected =
         projected.transpose()?.flatten().ok_or_else(|| internal_datafusion_err!("a scan lost its columns"))?;

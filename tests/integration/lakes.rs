@@ -86,6 +86,14 @@ fn no_path_into_a_delta_table_reads_a_dead_file() {
 }
 
 #[test]
+fn a_delta_table_may_stand_in_a_folder_with_a_key() {
+    let (names, contents): (Vec<_>, Vec<_>) =
+        delta_table().into_iter().map(|(name, bytes)| (format!("at=10%3A00/{name}"), bytes)).unzip();
+    let files: Vec<_> = names.iter().map(String::as_str).zip(contents).collect();
+    assert_eq!(read(&files, "SELECT DISTINCT at, k FROM '@'"), Ok(json!([{"at": "10:00", "k": "01"}])));
+}
+
+#[test]
 fn deleted_rows_and_renamed_columns_are_honoured() {
     let mapping = json!({"delta.columnMapping.id": 1, "delta.columnMapping.physicalName": "col-1"});
     let renamed = json!({"name": "id", "type": "long", "nullable": true, "metadata": mapping});
@@ -157,6 +165,11 @@ fn keys_keep_their_values_and_later_files_their_columns() {
     assert_eq!(read(&files, "SELECT v, y FROM '@'"), Ok(json!([{"v": "1.1", "y": 1}, {"v": "1.10", "y": 0}])));
     assert_eq!(read(&files, "SELECT p FROM '@' WHERE v = '1.10'"), Ok(json!([{"p": 0.5}])));
     assert_refused(read(&files, "SELECT p FROM '@' WHERE v = '1.1'"), &["v=1.1/a.csv", "missing"]);
+    let files =
+        [("m=1/a.csv", "id,v\nabc,1\n".into()), ("m=2/a.csv", "id,v\n2,2\n".into()), ("m=3/a.csv", "id,v\n".into())];
+    assert_eq!(read(&files, "SELECT sum(id) AS s FROM '@' WHERE m = 2"), Ok(json!([{"s": 2}])));
+    assert_eq!(read(&files, "SELECT avg(v) AS a FROM '@' WHERE m = 3"), Ok(json!([{"a": null}])));
+    assert_refused(read(&files, "SELECT sum(id) FROM '@'"), &["abc"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Dates, numbers and tables as Excel, SAS, NumPy and their like write them.
+//! Dates, numbers and tables as Excel, SAS, `NumPy` and their like write them.
 
 use rocql::ReadOptions;
 use serde_json::json;

@@ -14,6 +14,8 @@ use delta_kernel::table_features::ColumnMappingMode;
 use delta_kernel_default_engine::DefaultEngineBuilder;
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
+use object_store::path::Path as Key;
+use object_store::prefix::PrefixStore;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -28,19 +30,16 @@ type Fault = Box<dyn Error + Send + Sync>;
 
 /// The files of the current version, by their paths from the root of `tree`.
 pub async fn live_files(tree: &Tree, table: &Path) -> Result<Files> {
-    let (store, url): (Arc<dyn ObjectStore>, _) = match tree {
-        Tree::Local => (Arc::new(LocalFileSystem::new()), Url::from_directory_path(table)),
+    // The kernel would decode a `%` in the table's own path, so it is given a store that starts there.
+    let store: Arc<dyn ObjectStore> = match tree {
+        Tree::Local => Arc::new(LocalFileSystem::new_with_prefix(table)?),
         Tree::Remote(bucket) => {
-            let mut url = Url::clone(bucket.url.as_ref());
-            let parts = table.iter().map(|part| part.to_string_lossy()).chain(["".into()]);
-            let done = url.path_segments_mut().map(|mut path| _ = path.pop_if_empty().extend(parts));
-            (Arc::clone(&bucket.store), done.map(|()| url))
+            Arc::new(PrefixStore::new(Arc::clone(&bucket.store), Key::parse(table.to_string_lossy())?))
         }
     };
     let (shown, table) = (tree.shown(table), table.to_owned());
-    let url = url.map_err(|()| file_error(&shown, "this is no usable path for a Delta table"))?;
     blocking(move || {
-        read_log(store, &url, &table).map_err(|error| {
+        read_log(store, &table).map_err(|error| {
             let fault = storage_fault(&*error).unwrap_or_else(|| {
                 let cause = error.to_string();
                 let cause = cause.lines().next().unwrap_or_default();
@@ -52,7 +51,8 @@ pub async fn live_files(tree: &Tree, table: &Path) -> Result<Files> {
     .await
 }
 
-fn read_log(store: Arc<dyn ObjectStore>, url: &Url, table: &Path) -> Result<Files, Fault> {
+fn read_log(store: Arc<dyn ObjectStore>, table: &Path) -> Result<Files, Fault> {
+    let url = &Url::parse("memory:///")?;
     let engine = DefaultEngineBuilder::new(store).build();
     let snapshot = Snapshot::builder_for(url.as_str()).build(&engine)?;
     let mapping = snapshot.table_configuration().column_mapping_mode();

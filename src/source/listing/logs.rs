@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::tree::{Entry, Kind, Tree};
-use super::{Found, for_all, is_marker};
+use super::{Found, for_all, is_marker, keys};
 use crate::source::format::Name;
 use crate::source::{InputFormat, delta, file_error};
 
@@ -73,7 +73,11 @@ async fn keep_live(tree: &Tree, table: &Path, found: &mut Found) -> Result<()> {
     for entries in [&mut found.matches, &mut found.contents] {
         entries.retain_mut(|entry| match (&mut entry.kind, live.get(&entry.real)) {
             (Kind::File(file), Some(logged)) => {
-                (file.keys, file.delta) = (logged.keys.clone(), Some(logged.clone()));
+                // The log has the keys of the table's own folders.
+                let own = keys(entry.real.strip_prefix(table).unwrap_or(table)).len();
+                file.keys.truncate(file.keys.len().saturating_sub(own));
+                file.keys.extend_from_slice(&logged.keys);
+                file.delta = Some(logged.clone());
                 kept.insert(entry.real.clone());
                 true
             }

@@ -23,7 +23,6 @@ pub struct Bucket {
     pub url: ObjectStoreUrl,
     pub store: Arc<dyn ObjectStore>,
     /// Whether only the holder of the whole URL can read from it.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub is_private: bool,
     pub(super) root: Arc<str>,
     pub(super) pages: Option<Arc<dyn PaginatedListStore>>,

@@ -110,7 +110,10 @@ fn lists(cells: &[Content], item: &TextType, date_format: Option<&str>) -> Optio
     let (present, mut items, mut ends) = (present(cells, Kinds::ARRAY)?, Vec::new(), vec![0]);
     for ((cell, _), is_present) in cells.iter().zip(&present) {
         if is_present {
-            json::for_each_part(cell, |_, value| Some(items.push(value)))?;
+            json::for_each_part(cell, |_, value| {
+                items.push(value);
+                Some(())
+            })?;
         }
         ends.push(items.len() as i32);
     }
@@ -122,7 +125,10 @@ fn structs(cells: &[Content], fields: &[(String, TextType)], date_format: Option
     let (present, mut values) = (present(cells, Kinds::OBJECT)?, vec![vec![""; cells.len()]; fields.len()]);
     let places: foldhash::HashMap<_, _> = fields.iter().map(|(name, _)| name.as_str()).zip(0..).collect();
     for row in present.valid_indices() {
-        json::for_each_part(&cells[row].0, |key, value| Some(values[*places.get(key?)?][row] = value))?;
+        json::for_each_part(&cells[row].0, |key, value| {
+            values[*places.get(key?)?][row] = value;
+            Some(())
+        })?;
     }
     let field = |((name, own), values): (&(String, TextType), Vec<&str>)| {
         Some((Field::new(name, own.data_type(), true), of_json(&values, own, date_format)?))

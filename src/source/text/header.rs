@@ -172,7 +172,7 @@ fn first_rows(head: &Block, text: &str, dialect: Dialect) -> Result<(Vec<Row>, b
     if rows.is_empty() { split.map(|()| (rows, true)) } else { Ok((rows, is_sound)) }
 }
 
-/// NumPy writes its header as a comment: `# y,p` or `# y p`. A column named `#` or `# of loans` stays.
+/// `NumPy` writes its header as a comment: `# y,p` or `# y p`. A column named `#` or `# of loans` stays.
 fn drop_comment_mark(rows: &mut [Row]) {
     let Some(width) = rows.last().map(|row| row.cells.len()) else { return };
     let Some(row) = rows.iter_mut().take_while(|row| row.cells[0].starts_with('#') && !row.are_quoted[0]).last() else {

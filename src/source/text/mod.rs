@@ -150,7 +150,9 @@ impl TextFile {
         let (shown, mut all) = (Arc::clone(&input.shown), IndexMap::<String, Evidence>::new());
         let mut surveys = self.layout.for_each_block(input, tasks, move |layout, block| layout.survey(block, &columns));
         while let Some((_, survey)) = surveys.try_next().await? {
-            survey.into_iter().for_each(|(name, evidence)| all.entry(name).or_default().join(&evidence));
+            for (name, evidence) in survey {
+                all.entry(name).or_default().join(&evidence);
+            }
             check_width(&shown, all.len())?;
         }
         self.learn(all.into_iter().collect(), true, &shown)

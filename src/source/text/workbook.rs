@@ -33,7 +33,7 @@ pub fn to_csv(file: Bytes, shown: &Path, wanted: Option<&str>) -> Result<(String
             continue;
         }
         // A formula without its value leaves such a gap, in every row.
-        if cells.rows().last().is_some_and(|row| row.contains(&Data::Empty)) {
+        if cells.rows().next_back().is_some_and(|row| row.contains(&Data::Empty)) {
             let formulas = decode(shown, || workbook.worksheet_formula(name))?;
             let (top, left) = formulas.start().unwrap_or_default();
             let has_value = |(row, column, _)| {
@@ -68,6 +68,9 @@ fn lines(cells: &Range<Data>) -> String {
                     } else {
                         write!(text, "{time}")
                     }
+                }
+                Data::DateTime(time) if let Some(time) = time.as_datetime().filter(|_| time.is_datetime()) => {
+                    write!(text, "{}", time.time())
                 }
                 // Excel keeps 15 digits, so a longer whole number is no exact id.
                 Data::Float(real) if real.abs() >= 1e15 => write!(text, "{real:e}"),
