@@ -98,7 +98,7 @@ impl<T: Total> State for Classes<T> {
         let weights = rows.signed_weights();
         if self.read_binary(rows.columns)? {
             self.counts.reserve(rows.group_count, BINARY_VALUES.len());
-            self.counts.add_binary(rows.groups, &self.codes[0], &self.codes[1], weights.as_deref());
+            self.counts.add_binary((rows.groups, rows.group_count), &self.codes[0], &self.codes[1], weights.as_deref());
             return Ok(());
         }
         for (argument, (column, numbers)) in rows.columns.iter().zip(&mut self.numbers).enumerate() {

@@ -14,6 +14,7 @@ use super::function::ProbabilityFormula;
 use super::label::{Labels, ONE};
 use super::rows::{CleanRows, nan_error, numbers, plain};
 use super::{Call, result};
+use crate::kernel::vectorised;
 use crate::metrics::answer::Answers;
 use crate::metrics::number::{ExactSum, Sum, Total};
 use crate::metrics::probability::{Bin, bin_index};
@@ -41,9 +42,14 @@ pub fn new_state(call: &Call, formula: ProbabilityFormula, usage: Use) -> Box<dy
 
 /// Fills in each row's term, in a loop of its own that is compiled for each metric.
 pub fn terms(labels: &[u8], probabilities: &[f64], terms: &mut [f64], term: impl Fn(f64, f64) -> f64) {
-    for (slot, &label, &probability) in izip!(terms, labels, probabilities) {
-        *slot = term(f64::from(label & ONE), probability);
-    }
+    vectorised(
+        #[inline(always)]
+        || {
+            for (slot, &label, &probability) in izip!(terms, labels, probabilities) {
+                *slot = term(f64::from(label & ONE), probability);
+            }
+        },
+    );
 }
 
 /// `probabilities` are those that were `given`, as doubles.

@@ -7,6 +7,7 @@ pub mod class;
 pub mod curve;
 pub mod cutoff;
 pub mod delong;
+mod logarithm;
 pub mod number;
 pub mod probability;
 pub mod rank;

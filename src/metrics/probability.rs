@@ -1,6 +1,7 @@
 //! Metrics of probabilities: a term for each row, summed by bin.
 
 use super::answer::record;
+use super::logarithm::ln;
 use super::number::sum;
 
 /// The weighted sums of the rows in one bin.
@@ -23,11 +24,11 @@ pub fn bin_index(probability: f64, bins: f64, round: impl Fn(f64) -> f64) -> u32
     nearest.saturating_sub(u32::from(probability <= round(f64::from(nearest) / bins)))
 }
 
-#[inline]
+#[inline(always)]
 pub fn log_loss_term(label: f64, probability: f64) -> f64 {
     // 1 − p for a negative, p for a positive, and no branch on the label.
     let of_label = ((1.0 - label) - probability).abs();
-    -of_label.clamp(f64::EPSILON, 1.0 - f64::EPSILON).ln()
+    -ln(of_label.clamp(f64::EPSILON, 1.0 - f64::EPSILON))
 }
 
 #[inline]

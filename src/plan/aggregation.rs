@@ -15,6 +15,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy, evaluate_group_by};
 use datafusion::physical_plan::empty::EmptyExec;
 
+use super::threshold;
 use crate::functions::{Call, RANK_STATE_TYPES, function_of, plain_type};
 
 type Expression = Arc<dyn PhysicalExpr>;
@@ -166,7 +167,7 @@ impl Aggregation {
         let mut inputs = Vec::<ArrayRef>::with_capacity(self.inputs.len());
         for Input { expression, guard } in &self.inputs {
             // Picking the rows costs more than most expressions, so that is left until one fails.
-            let values = expression.evaluate(batch).or_else(|error| match guard {
+            let values = threshold::evaluate(expression, batch).or_else(|error| match guard {
                 Some(guard) => expression.evaluate_selection(batch, inputs[*guard].as_boolean()),
                 None => Err(error),
             })?;

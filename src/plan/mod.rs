@@ -3,7 +3,7 @@
 //! [`rule`] swaps DataFusion's partial and final aggregates for one operator, [`exec`], which runs
 //! in two phases ([`phases`]): each input partition fills a [`table`], or [`buckets`] once its groups
 //! are many; then the tables are joined and answered on all threads. On a cluster, [`partial`] turns
-//! rows into states beforehand.
+//! rows into states beforehand. [`dictionary`] and [`narrow`] speed up the Parquet scans below it.
 
 mod aggregation;
 mod buckets;
@@ -11,14 +11,17 @@ mod dictionary;
 mod distinct;
 mod early_checks;
 mod exec;
+mod narrow;
 mod partial;
 mod phases;
 mod resources;
 mod rule;
 mod table;
+mod threshold;
 
 #[cfg(feature = "cluster")]
 pub use aggregation::{Aggregation, Stage};
 pub use dictionary::DictionaryColumns;
 pub use exec::MetricsExec;
+pub use narrow::{Footer, row_group_start};
 pub use rule::add_rules;

@@ -14,6 +14,7 @@ use super::aggregation::{Aggregation, Stage};
 use super::dictionary::keep_dictionaries;
 use super::early_checks::EarlyChecks;
 use super::exec::MetricsExec;
+use super::narrow::UseNarrowReader;
 use crate::functions::function_of;
 use crate::host::Safeguards;
 
@@ -22,6 +23,7 @@ pub fn add_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     // Before filters move into the scans, and before partitions are settled.
     let place = rules.iter().position(|rule| rule.name() == FilterPushdown::new().name()).unwrap_or(0);
     rules.insert(place, Arc::new(UseMetricsExec));
+    rules.push(Arc::new(UseNarrowReader));
     rules.push(Arc::new(Safeguards));
     builder.with_analyzer_rule(Arc::new(EarlyChecks))
 }

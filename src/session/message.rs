@@ -69,6 +69,13 @@ fn reword(text: &str) -> String {
     if text.starts_with("Cannot create filter with non-boolean predicate") {
         return "a condition must be true or false; compare the value with another, as in x <> 0".into();
     }
+    if let Some(date) =
+        between("Cannot cast string '", "' to value of Int").filter(|text| text.parse::<chrono::NaiveDate>().is_ok())
+    {
+        let advice =
+            "Excel's day numbers become dates by DATE '1899-12-30' + x, and 20260415 by to_date(x::TEXT, '%Y%m%d')";
+        return format!("'{date}' is compared with numbers, and not with dates; {advice}");
+    }
     if let Some(call) = between("argument types '", "'.") {
         return format!("{} does not take these types; cast its arguments", call.replace("Utf8View", "Text"));
     }

@@ -99,9 +99,9 @@ impl Key {
             for (cell, file) in &spellings {
                 evidence.add(unpadded(cell), Notation::Point, date_format, &|| file.shown.display().to_string());
             }
-            let cells = spellings.keys().map(|cell| (unpadded(cell).into(), Notation::Point));
-            let typed =
-                column(cells, &evidence.text_type(), date_format).filter(|typed| !typed.data_type().is_string());
+            let cells = spellings.keys().map(|cell| unpadded(cell)).collect_vec();
+            let typed = column(&cells, |&cell| (cell.into(), Notation::Point), &evidence.text_type(), date_format)
+                .filter(|typed| !typed.data_type().is_string());
             (typed.filter(are_distinct).unwrap_or_else(|| Arc::new(texts)), evidence.stray())
         };
         Ok(Self {

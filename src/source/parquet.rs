@@ -29,7 +29,7 @@ use super::file::DataFile;
 use super::format::{damaged, decode};
 use super::types::{is_bytes, table_type};
 use super::{file_error, unique_names};
-use crate::plan::DictionaryColumns;
+use crate::plan::{DictionaryColumns, Footer, row_group_start};
 
 /// Enough for most footers, in one request.
 const FOOTER_BYTES: usize = 1 << 15;
@@ -48,10 +48,6 @@ pub struct ParquetFile {
 /// An extension of a file in a scan: the ascending offsets by which DataFusion puts a row group in a range.
 #[derive(Clone, Debug)]
 pub struct RowGroupStarts(#[cfg_attr(not(feature = "cluster"), expect(dead_code))] pub Arc<[u64]>);
-
-/// An extension of a file in a scan, which spares it the parsing.
-#[derive(Clone, Debug)]
-struct Footer(Arc<ParquetMetaData>);
 
 impl ParquetFile {
     pub async fn open(file: &DataFile) -> Result<Self> {
@@ -79,13 +75,9 @@ impl ParquetFile {
                 .collect_vec()
         };
         let dictionaries = columns(DataType::is_string, has_only_dictionary_pages).into_iter().collect();
-        let start =
-            |chunk: &ColumnChunkMetaData| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
         Ok(Self {
             texts: columns(is_bytes, looks_like_text),
-            starts: RowGroupStarts(
-                row_groups.iter().filter_map(|group| group.columns().first()).map(start).sorted().collect(),
-            ),
+            starts: RowGroupStarts(row_groups.iter().map(|group| row_group_start(group) as u64).sorted().collect()),
             dictionaries: DictionaryColumns { schema: Arc::clone(arrow.schema()), columns: dictionaries },
             schema: Arc::new(Schema::new(fields)),
             footer: Footer(footer),

@@ -138,6 +138,27 @@ pub fn check_overflow(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
     })
 }
 
+/// The first SELECT of a recursive query sets its types, and the other's fractions would be dropped to fit them.
+pub fn refuse_lost_fractions(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if let LogicalPlan::RecursiveQuery(query) = &node
+        && let LogicalPlan::Projection(step) = &*query.recursive_term
+    {
+        for column in &step.expr {
+            if let Expr::Cast(cast) = column.clone().unalias_nested().data
+                && cast.field.data_type().is_integer()
+                && cast.expr.get_type(step.input.schema())?.is_floating()
+                && !matches!(&*cast.expr, Expr::ScalarFunction(call) if ["round", "trunc", "floor", "ceil"].contains(&call.name()))
+            {
+                return plan_err!(
+                    "{} starts a column with integers, and goes on with fractions; start with 1.0 instead of 1, or round them",
+                    query.name
+                );
+            }
+        }
+    }
+    Ok(Transformed::no(node))
+}
+
 /// Adds up 64-bit integers in 128 bits, and checks that each sum fits.
 pub fn check_sums(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let width = node.schema().fields().len();

@@ -26,7 +26,7 @@ const AFTER_COERCION: Rules = Rules {
         dates::check_patterns,
         dates::check_day_numbers,
     ],
-    nodes: &[arithmetic::check_sums],
+    nodes: &[arithmetic::check_sums, arithmetic::refuse_lost_fractions],
 };
 
 pub fn add_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {

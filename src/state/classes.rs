@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::grid::Grid;
+use crate::kernel::vectorised;
 use crate::metrics::number::{Mass, Number, Total};
 
 /// The first three classes always keep whole pairs, which is all that binary labels need.
@@ -36,10 +37,26 @@ impl<T: Total> ClassCounts<T> {
     }
 
     /// Counts rows whose classes are all among the first three.
-    pub fn add_binary(&mut self, groups: &[usize], actual: &[u8], predicted: &[u8], weights: Option<&[f64]>) {
-        let slots =
-            actual.iter().zip(predicted).map(|(&actual, &predicted)| usize::from(FIRST as u8 * actual + predicted));
-        self.add_to_slots(groups, slots, weights);
+    pub fn add_binary(
+        &mut self,
+        (groups, group_count): (&[usize], usize),
+        actual: &[u8],
+        predicted: &[u8],
+        weights: Option<&[f64]>,
+    ) {
+        let slots = actual.iter().zip(predicted).map(|(&actual, &predicted)| FIRST as u8 * actual + predicted);
+        if weights.is_some() || group_count > 1 {
+            return self.add_to_slots(groups, slots.map(usize::from), weights);
+        }
+        // Adding to the same few counters would wait on memory for each row.
+        let count = |slot: u8| {
+            let rows = vectorised(
+                #[inline(always)]
+                || slots.clone().map(|own| u32::from(own == slot)).sum::<u32>(),
+            );
+            (0, slot.into(), T::Mass::from_count(rows as usize))
+        };
+        self.grid.update((0..FIRST.pow(2) as u8).map(count), T::add);
     }
 
     pub fn add(&mut self, groups: &[usize], actual: &[usize], predicted: &[usize], weights: Option<&[f64]>) {

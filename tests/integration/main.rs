@@ -13,6 +13,7 @@ mod network;
 mod offices;
 mod oracle;
 mod output;
+mod pages;
 mod properties;
 #[cfg(unix)]
 mod repl;

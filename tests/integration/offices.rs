@@ -63,6 +63,13 @@ fn dates_that_nothing_settles_need_a_format() {
 }
 
 #[test]
+fn excels_day_numbers_are_not_taken_for_dates() {
+    let text = "day,y\n46127,1\n";
+    assert_refused(csv(text, "SELECT y FROM @ WHERE day >= '2026-04-01'"), &["DATE '1899-12-30' + x"]);
+    assert_eq!(csv(text, "SELECT (DATE '1899-12-30' + day)::TEXT AS d FROM @"), Ok(json!([{"d": "2026-04-15"}])));
+}
+
+#[test]
 fn formatted_numbers_are_read_where_there_is_no_doubt() {
     let total = "SELECT sum(w) AS s, count(w) AS n FROM @";
     for (text, sum) in [

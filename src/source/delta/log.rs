@@ -37,9 +37,11 @@ pub async fn live_files(tree: &Tree, table: &Path) -> Result<Files> {
             Arc::new(PrefixStore::new(Arc::clone(&bucket.store), Key::parse(table.to_string_lossy())?))
         }
     };
+    // It sorts a listing only under this scheme.
+    let url = if matches!(tree, Tree::Local) { "file:///" } else { "memory:///" };
     let (shown, table) = (tree.shown(table), table.to_owned());
     blocking(move || {
-        read_log(store, &table).map_err(|error| {
+        read_log(store, url, &table).map_err(|error| {
             let fault = storage_fault(&*error).unwrap_or_else(|| {
                 let cause = error.to_string();
                 let cause = cause.lines().next().unwrap_or_default();
@@ -51,8 +53,8 @@ pub async fn live_files(tree: &Tree, table: &Path) -> Result<Files> {
     .await
 }
 
-fn read_log(store: Arc<dyn ObjectStore>, table: &Path) -> Result<Files, Fault> {
-    let url = &Url::parse("memory:///")?;
+fn read_log(store: Arc<dyn ObjectStore>, url: &str, table: &Path) -> Result<Files, Fault> {
+    let url = &Url::parse(url)?;
     let engine = DefaultEngineBuilder::new(store).build();
     let snapshot = Snapshot::builder_for(url.as_str()).build(&engine)?;
     let mapping = snapshot.table_configuration().column_mapping_mode();

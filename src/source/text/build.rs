@@ -4,12 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, BooleanArray, ListArray, NullArray, NullBufferBuilder, PrimitiveArray, StringViewBuilder, StructArray,
+    ArrayRef, BooleanArray, Int64Array, ListArray, NullArray, NullBufferBuilder, StringViewBuilder, StructArray,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
-use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Field, Float64Type, Int64Type, TimestampMicrosecondType,
-};
+use datafusion::arrow::datatypes::{DataType, Date32Type, Field, Float64Type, TimestampMicrosecondType};
 
 use super::dates::MICROSECONDS_A_DAY;
 use super::value::{Kinds, Notation, Value};
@@ -19,31 +17,37 @@ use super::{TextType, json};
 pub type Content<'a> = (Cow<'a, str>, Notation);
 
 /// The cells as an array, or `None` if the type does not hold one of them.
-pub fn column<'a>(
-    mut cells: impl ExactSizeIterator<Item = Content<'a>>,
+pub fn column<'a, C>(
+    cells: &[C],
+    content: impl Fn(&C) -> Content<'a>,
     text_type: &TextType,
     date_format: Option<&str>,
 ) -> Option<ArrayRef> {
     match text_type {
         TextType::Unknown => {
-            let empty = Arc::new(NullArray::new(cells.len()));
-            cells.all(|(cell, _)| cell.is_empty()).then_some(empty)
+            cells.iter().all(|cell| content(cell).0.is_empty()).then(|| Arc::new(NullArray::new(cells.len())) as _)
         }
-        TextType::Scalar(holds) => scalars(cells, Kinds::from_bits_retain(*holds), &text_type.data_type(), date_format),
+        TextType::Scalar(holds) => {
+            scalars(cells, content, Kinds::from_bits_retain(*holds), &text_type.data_type(), date_format)
+        }
         TextType::Text => {
             let mut texts = StringViewBuilder::with_capacity(cells.len());
-            for (cell, notation) in cells {
-                texts.append_option((!cell.is_empty() || notation == Notation::Text).then_some(cell));
+            for cell in cells {
+                match content(cell) {
+                    (text, notation) if text.is_empty() && notation != Notation::Text => texts.append_null(),
+                    (text, _) => texts.append_value(&*text),
+                }
             }
             Some(Arc::new(texts.finish()))
         }
-        TextType::List(item) => lists(&cells.collect::<Vec<_>>(), item, date_format),
-        TextType::Struct(fields) => structs(&cells.collect::<Vec<_>>(), fields, date_format),
+        TextType::List(item) => lists(&cells.iter().map(content).collect::<Vec<_>>(), item, date_format),
+        TextType::Struct(fields) => structs(&cells.iter().map(content).collect::<Vec<_>>(), fields, date_format),
     }
 }
 
-fn scalars<'a>(
-    cells: impl ExactSizeIterator<Item = Content<'a>>,
+fn scalars<'a, C>(
+    cells: &[C],
+    content: impl Fn(&C) -> Content<'a>,
     holds: Kinds,
     data_type: &DataType,
     date_format: Option<&str>,
@@ -55,41 +59,32 @@ fn scalars<'a>(
         _ if holds.contains(Kinds::DAY_FIRST) => Kinds::EITHER_FIRST,
         _ => Kinds::empty(),
     };
-    let values = cells.map(|(cell, notation)| Value::read(&cell, notation, date_format));
-    let whole = |value: Value| if value.kind.intersects(reversed) { value.otherwise } else { value.whole };
-    let real = |value: Value| if value.kind.intersects(reversed) { value.otherwise as f64 } else { value.real };
-    Some(match data_type {
-        DataType::Float64 => Arc::new(primitives::<Float64Type>(values, holds, real)?),
-        DataType::Date32 => {
-            Arc::new(primitives::<Date32Type>(values, holds, |value| (whole(value) / MICROSECONDS_A_DAY) as i32)?)
-        }
-        _ => {
-            let integers = primitives::<Int64Type>(values, holds, whole)?;
-            match data_type {
-                DataType::Boolean => Arc::new(BooleanArray::from_unary(&integers, |bit| bit == 1)),
-                DataType::Int64 => Arc::new(integers),
-                _ => {
-                    Arc::new(integers.reinterpret_cast::<TimestampMicrosecondType>().with_data_type(data_type.clone()))
-                }
-            }
-        }
-    })
-}
-
-fn primitives<T: ArrowPrimitiveType>(
-    values: impl ExactSizeIterator<Item = Value>,
-    holds: Kinds,
-    native: impl Fn(Value) -> T::Native,
-) -> Option<PrimitiveArray<T>> {
-    let (mut natives, mut nulls) = (Vec::with_capacity(values.len()), NullBufferBuilder::new(values.len()));
-    for value in values {
+    // One loop for all types, over the 64 bits of each value.
+    let (mut bits, mut missing, is_real) = (vec![0; cells.len()], Vec::new(), data_type.is_floating());
+    for (row, (bits, cell)) in bits.iter_mut().zip(cells).enumerate() {
+        let (text, notation) = content(cell);
+        let mut value = Value::read(&text, notation, date_format);
         if !holds.contains(value.kind) {
             return None;
+        } else if Kinds::MISSING.contains(value.kind) {
+            missing.push(row);
+        } else if value.kind.intersects(reversed) {
+            value = Value::of(value.kind, value.otherwise);
         }
-        nulls.append(!Kinds::MISSING.contains(value.kind));
-        natives.push(native(value));
+        *bits = if is_real { value.real.to_bits() as i64 } else { value.whole };
     }
-    Some(PrimitiveArray::new(natives.into(), nulls.finish()))
+    let mut nulls = NullBufferBuilder::new_with_len(cells.len());
+    for row in missing {
+        nulls.set_bit(row, false);
+    }
+    let integers = Int64Array::new(bits.into(), nulls.finish());
+    Some(match data_type {
+        DataType::Float64 => Arc::new(integers.unary::<_, Float64Type>(|bits| f64::from_bits(bits as u64))),
+        DataType::Date32 => Arc::new(integers.unary::<_, Date32Type>(|time| (time / MICROSECONDS_A_DAY) as i32)),
+        DataType::Boolean => Arc::new(BooleanArray::from_unary(&integers, |bit| bit == 1)),
+        DataType::Int64 => Arc::new(integers),
+        _ => Arc::new(integers.reinterpret_cast::<TimestampMicrosecondType>().with_data_type(data_type.clone())),
+    })
 }
 
 /// Which cells are of this nested kind, unless one is neither that nor missing.
@@ -102,8 +97,7 @@ fn present(cells: &[Content], kind: Kinds) -> Option<NullBuffer> {
 }
 
 fn of_json(values: &[&str], text_type: &TextType, date_format: Option<&str>) -> Option<ArrayRef> {
-    // Collected, so that this is the one form of `column` that nesting calls.
-    column(values.iter().map(|value| json::unquote(value)).collect::<Vec<_>>().into_iter(), text_type, date_format)
+    column(values, |value| json::unquote(value), text_type, date_format)
 }
 
 fn lists(cells: &[Content], item: &TextType, date_format: Option<&str>) -> Option<ArrayRef> {

@@ -36,23 +36,27 @@ impl Csv {
         let header = self.repeated.as_deref().filter(|_| self.width > 1).map(str::as_bytes);
         let is_empty =
             |cell: &Range<u32>| self.dialect.unquote(&text[cell.start as usize..cell.end as usize]).is_empty();
-        self.dialect.split(block, |row| {
-            let line = &text.as_bytes()[row[0].start as usize..row[row.len() - 1].end as usize];
-            let is_header = Some(line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line)) == header;
-            // In a table of one column, pandas writes a NULL as "" to keep its row.
-            let is_blank = !line.first().is_some_and(u8::is_ascii_alphanumeric)
-                && row.iter().all(is_empty)
-                && (self.width > 1 || line != b"\"\"");
-            if is_header || is_blank {
-                return Ok(());
-            }
-            if row.len() != self.width && !row.get(self.width..).is_some_and(|extra| extra.iter().all(is_empty)) {
-                return Err(self.wrong_width(block, row, line));
-            }
-            cells.rows += 1;
-            cells.columns.iter_mut().zip(wanted).for_each(|(cells, &column)| cells.push(row[column].clone()));
-            Ok(())
-        })?;
+        self.dialect.split(
+            block,
+            #[inline(always)]
+            |row| {
+                let line = &text.as_bytes()[row[0].start as usize..row[row.len() - 1].end as usize];
+                let is_header = Some(line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line)) == header;
+                // In a table of one column, pandas writes a NULL as "" to keep its row.
+                let is_blank = !line.first().is_some_and(u8::is_ascii_alphanumeric)
+                    && row.iter().all(is_empty)
+                    && (self.width > 1 || line != b"\"\"");
+                if is_header || is_blank {
+                    return Ok(());
+                }
+                if row.len() != self.width && !row.get(self.width..).is_some_and(|extra| extra.iter().all(is_empty)) {
+                    return Err(self.wrong_width(block, row, line));
+                }
+                cells.rows += 1;
+                cells.columns.iter_mut().zip(wanted).for_each(|(cells, &column)| cells.push(row[column].clone()));
+                Ok(())
+            },
+        )?;
         Ok(cells)
     }
 

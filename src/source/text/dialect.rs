@@ -159,12 +159,16 @@ impl Dialect {
     }
 
     /// A cell without its padding and quotes.
-    #[inline]
+    #[inline(always)]
     pub fn unquote(self, cell: &str) -> Cow<'_, str> {
         let is_plain = |byte: &u8| byte.is_ascii_graphic() && *byte != QUOTE;
         if cell.as_bytes().first().is_none_or(is_plain) && cell.as_bytes().last().is_none_or(is_plain) {
             return cell.into();
         }
+        self.unwrap(cell)
+    }
+
+    fn unwrap(self, cell: &str) -> Cow<'_, str> {
         let (cell, escape) = (cell.trim(), char::from(self.escape.unwrap_or(QUOTE)));
         let Some(inner) = cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')) else { return cell.into() };
         if !inner.contains(escape) {

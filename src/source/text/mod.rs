@@ -269,7 +269,13 @@ impl Layout {
         let text = block.text()?;
         let cells = self.cells(block, text, columns)?;
         let build = |(cells, text_type): (&Vec<Range<u32>>, &TextType)| {
-            column(cells.iter().map(|cell| self.content(text, cell)), text_type, self.date_format.as_deref())
+            column(
+                cells,
+                #[inline(always)]
+                |cell| self.content(text, cell),
+                text_type,
+                self.date_format.as_deref(),
+            )
         };
         let arrays =
             cells.columns.iter().zip(types).map(build).collect::<Option<_>>().filter(|_| cells.new_names.is_empty());
@@ -285,7 +291,7 @@ impl Layout {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn content<'a>(&self, text: &'a str, cell: &Range<u32>) -> Content<'a> {
         let raw = &text[cell.start as usize..cell.end as usize];
         match &self.syntax {

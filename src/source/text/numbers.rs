@@ -1,9 +1,12 @@
 //! Numbers as programs and spreadsheets write them.
 
+use lexical_core::ParseFloatOptions;
+use lexical_core::format::STANDARD;
+
 use super::value::{Kinds, Notation, Value};
 
 /// Digits, perhaps with a sign, a decimal mark or an exponent; or `Inf` or `NaN`.
-#[inline]
+#[inline(always)]
 pub fn plain(cell: &str, notation: Notation) -> Option<Value> {
     let unsigned = match cell.as_bytes() {
         &[digit @ b'0'..=b'9'] => return Some(Value::of(Kinds::INTEGER, (digit - b'0').into())),
@@ -16,28 +19,31 @@ pub fn plain(cell: &str, notation: Notation) -> Option<Value> {
             && unsigned[0] != b'0'
             && unsigned[digits + 1..].iter().all(u8::is_ascii_digit)
     };
-    let real = |mark: Kinds, text: &str| {
-        let real: f64 = lexical_core::parse(text.as_bytes()).ok()?;
-        let otherwise = if Kinds::DOUBTFUL.intersects(mark) { (real * 1000.0).round() as i64 } else { 0 };
-        Some(Value { kind: Kinds::REAL | mark, whole: 0, real, otherwise })
-    };
-    match unsigned.get(digits) {
-        None if digits == 0 => None,
-        None => Some(match cell.parse::<i64>() {
-            Ok(whole) if digits == 1 || unsigned[0] != b'0' => {
-                let is_exact = digits < 16 || whole as f64 as i128 == i128::from(whole);
-                Value::of(if is_exact { Kinds::INTEGER } else { Kinds::LONG }, whole)
-            }
-            _ => Value::of(Kinds::CODE, 0),
-        }),
-        Some(b'.') if notation == Notation::Comma && may_be_thousands() => real(Kinds::DOUBTFUL_POINT, cell),
-        Some(b'.') => real(Kinds::POINT, cell),
-        Some(b',') => {
-            let is_doubtful = notation == Notation::Point && may_be_thousands();
-            real(if is_doubtful { Kinds::DOUBTFUL_COMMA } else { Kinds::COMMA }, &cell.replacen(',', ".", 1))
+    let mark = match unsigned.get(digits) {
+        None if digits == 0 => return None,
+        None => {
+            return Some(match cell.parse::<i64>() {
+                Ok(whole) if digits == 1 || unsigned[0] != b'0' => {
+                    let is_exact = digits < 16 || whole as f64 as i128 == i128::from(whole);
+                    Value::of(if is_exact { Kinds::INTEGER } else { Kinds::LONG }, whole)
+                }
+                _ => Value::of(Kinds::CODE, 0),
+            });
         }
-        Some(_) => real(Kinds::empty(), cell),
-    }
+        Some(b'.') if notation == Notation::Comma && may_be_thousands() => Kinds::DOUBTFUL_POINT,
+        Some(b'.') => Kinds::POINT,
+        Some(b',') if notation == Notation::Point && may_be_thousands() => Kinds::DOUBTFUL_COMMA,
+        Some(b',') => Kinds::COMMA,
+        Some(_) => Kinds::empty(),
+    };
+    let real = if unsigned[digits] == b',' { with_comma(cell) } else { lexical_core::parse(cell.as_bytes()).ok() }?;
+    let otherwise = if Kinds::DOUBTFUL.intersects(mark) { (real * 1000.0).round() as i64 } else { 0 };
+    Some(Value { kind: Kinds::REAL | mark, whole: 0, real, otherwise })
+}
+
+fn with_comma(cell: &str) -> Option<f64> {
+    const COMMA: ParseFloatOptions = ParseFloatOptions::builder().decimal_point(b',').build_strict();
+    lexical_core::parse_with_options::<_, STANDARD>(cell.as_bytes(), &COMMA).ok()
 }
 
 /// A percentage, a number with its thousands set apart, or an amount of money.

@@ -82,13 +82,14 @@ impl Value {
         Self { kind, whole, real: whole as f64, otherwise: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(cell: &str, notation: Notation, date_format: Option<&str>) -> Self {
         let is_bare = matches!(notation, Notation::Point | Notation::Comma);
         let number = if is_bare { numbers::plain(cell, notation) } else { None };
-        number.unwrap_or_else(|| Self::other(cell, notation, date_format))
+        if let Some(number) = number { number } else { Self::other(cell, notation, date_format) }
     }
 
+    #[inline(never)]
     fn other(cell: &str, notation: Notation, date_format: Option<&str>) -> Self {
         let trimmed = cell.trim();
         if notation == Notation::Nested {

@@ -23,13 +23,12 @@ pub fn to_csv(file: Bytes, shown: &Path, wanted: Option<&str>) -> Result<(String
         Some(wanted) => sheet.name.to_lowercase() == wanted.to_lowercase(),
         None => sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible,
     });
-    for name in names.map(|sheet| &sheet.name) {
+    // A cover sheet has a title or some lines of notes, but no table.
+    let names = names.map(|sheet| &sheet.name).collect_vec();
+    for (least_width, &name) in [2, 1].into_iter().cartesian_product(&names) {
         let cells = decode(shown, || workbook.worksheet_range(name))?;
-        // A cover sheet has a title, but no table.
-        if cells.rows().filter(|row| row.iter().any(|cell| *cell != Data::Empty)).nth(1).is_none()
-            && wanted.is_none()
-            && sheets.len() > 1
-        {
+        let is_wide = |row: &&[Data]| row.iter().filter(|cell| **cell != Data::Empty).count() >= least_width;
+        if cells.rows().filter(is_wide).nth(1).is_none() && wanted.is_none() && sheets.len() > 1 {
             continue;
         }
         // A formula without its value leaves such a gap, in every row.

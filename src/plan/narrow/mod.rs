@@ -1,0 +1,213 @@
+//! Reading labels, scores and keys from Parquet without widening them on the way.
+//!
+//! A label is one bit a row in its page, and a segment a few. The parquet crate unpacks both to 32 bits and
+//! narrows them again, which is half the time of a light metric. Any scan that this cannot do is left to it.
+
+mod column;
+mod runs;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
+use datafusion::datasource::physical_plan::{
+    FileGroup, FileOpenFuture, FileOpener, FileScanConfig, FileSource, ParquetFileReaderFactory, ParquetSource,
+};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
+use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use itertools::{Itertools, izip};
+use object_store::ObjectStore;
+
+use self::column::{ColumnReader, is_readable};
+use super::MetricsExec;
+
+/// An extension of a Parquet file in a scan, which spares it the parsing.
+#[derive(Clone, Debug)]
+pub struct Footer(pub Arc<ParquetMetaData>);
+
+impl Footer {
+    /// The leaves of these columns, unless one is nested.
+    fn leaves(&self, columns: &[usize]) -> Option<Vec<usize>> {
+        let schema = self.0.file_metadata().schema_descr();
+        let leaf = |&column: &usize| {
+            let leaf = (column..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == column)?;
+            (schema.get_column_root(leaf).is_primitive() && schema.column(leaf).max_rep_level() == 0).then_some(leaf)
+        };
+        columns.iter().map(leaf).collect()
+    }
+}
+
+/// The offset by which DataFusion puts a row group in a range of its file.
+pub fn row_group_start(group: &RowGroupMetaData) -> i64 {
+    group.columns().first().map_or(0, |chunk| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()))
+}
+
+/// Must come after the rules that move filters and projections into scans.
+#[derive(Debug)]
+pub struct UseNarrowReader;
+
+impl PhysicalOptimizerRule for UseNarrowReader {
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        let narrow = |plan: Arc<dyn ExecutionPlan>| Ok(narrowed(&plan).map_or(Transformed::no(plan), Transformed::yes));
+        plan.transform_down(|plan| {
+            if plan.is::<MetricsExec>() { plan.transform_up(narrow) } else { Ok(Transformed::no(plan)) }
+        })
+        .data()
+    }
+
+    fn name(&self) -> &'static str {
+        "rocql_narrow_reader"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn narrowed(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn ExecutionPlan>> {
+    let (scan, stock) = plan.downcast_ref::<DataSourceExec>()?.downcast_to_file_source::<ParquetSource>()?;
+    let projection = SplitProjection::new(scan.file_schema(), stock.projection()?);
+    let (columns, schema) = (&projection.file_indices, scan.file_schema().project(&projection.file_indices).ok()?);
+    let is_narrow = |file: &PartitionedFile| {
+        let footer =
+            file.extensions.get::<Footer>().filter(|_| file.extensions.get::<ParquetRowSelection>().is_none())?;
+        let leaves = footer.leaves(columns)?;
+        let mut chunks = footer.0.row_groups().iter().cartesian_product(leaves.iter().zip(schema.fields()));
+        Some(chunks.all(|(group, (&leaf, field))| is_readable(group.column(leaf), field.data_type())))
+    };
+    // A filter may rule out whole pages, which saves more.
+    let mut files = scan.file_groups.iter().flat_map(FileGroup::iter);
+    if stock.filter().is_some() || columns.is_empty() || !files.all(|file| is_narrow(file) == Some(true)) {
+        return None;
+    }
+    let (readers, stock) = (Arc::clone(stock.parquet_file_reader_factory()?), stock.clone());
+    let mut scan = scan.clone();
+    scan.file_source =
+        Arc::new(NarrowSource { stock, readers, projection, schema: schema.into(), batch_size: usize::MAX });
+    Some(DataSourceExec::from_data_source(scan))
+}
+
+#[derive(Clone)]
+struct NarrowSource {
+    stock: ParquetSource,
+    readers: Arc<dyn ParquetFileReaderFactory>,
+    projection: SplitProjection,
+    /// Of the stored columns that are read.
+    schema: SchemaRef,
+    batch_size: usize,
+}
+
+impl FileSource for NarrowSource {
+    fn create_file_opener(
+        &self,
+        _: Arc<dyn ObjectStore>,
+        scan: &FileScanConfig,
+        _: usize,
+    ) -> Result<Arc<dyn FileOpener>> {
+        ProjectionOpener::try_new(self.projection.clone(), Arc::new(self.clone()), scan.file_schema())
+    }
+
+    fn table_schema(&self) -> &TableSchema {
+        self.stock.table_schema()
+    }
+
+    fn with_batch_size(&self, batch_size: usize) -> Arc<dyn FileSource> {
+        Arc::new(Self { batch_size, ..self.clone() })
+    }
+
+    fn projection(&self) -> Option<&ProjectionExprs> {
+        self.stock.projection()
+    }
+
+    fn metrics(&self) -> &ExecutionPlanMetricsSet {
+        self.stock.metrics()
+    }
+
+    fn file_type(&self) -> &str {
+        self.stock.file_type()
+    }
+
+    fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if format == DisplayFormatType::TreeRender { "reader=narrow\n" } else { ", reader=narrow" })
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.stock.apply_expressions(visit)
+    }
+
+    /// A worker gets the stock scan.
+    #[cfg(feature = "cluster")]
+    fn try_to_proto(
+        &self,
+        scan: &FileScanConfig,
+        context: &datafusion::physical_plan::proto::ExecutionPlanEncodeCtx,
+    ) -> Result<Option<datafusion_proto::protobuf::PhysicalPlanNode>> {
+        self.stock.try_to_proto(scan, context)
+    }
+}
+
+impl FileOpener for NarrowSource {
+    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
+        let known = file
+            .extensions
+            .get::<Footer>()
+            .and_then(|footer| Some((footer.leaves(&self.projection.file_indices)?, footer.clone())));
+        let (leaves, Footer(footer)) = known.ok_or_else(|| internal_datafusion_err!("a scan lost its footer"))?;
+        let is_own =
+            |group: &RowGroupMetaData| file.range.as_ref().is_none_or(|range| range.contains(row_group_start(group)));
+        let groups = footer.row_groups().iter().positions(|group| is_own(group) && group.num_rows() > 0).collect_vec();
+        let source = self.clone();
+        let read = move |group: usize| {
+            let (source, file, footer, leaves) = (source.clone(), file.clone(), Arc::clone(&footer), leaves.clone());
+            async move { source.read(file, footer.row_group(group), &leaves).await.map(stream::iter) }
+        };
+        Ok(std::future::ready(Ok(stream::iter(groups).then(read).try_flatten().boxed())).boxed())
+    }
+}
+
+impl NarrowSource {
+    /// A row group's batches. None spans two pages of a column.
+    async fn read(
+        self,
+        file: PartitionedFile,
+        group: &RowGroupMetaData,
+        leaves: &[usize],
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let chunks = leaves.iter().map(|&leaf| group.column(leaf)).collect_vec();
+        let ranges = chunks.iter().map(|chunk| chunk.byte_range()).map(|(start, len)| start..start + len).collect();
+        let bytes = self.readers.create_reader(0, file, None, self.stock.metrics())?.get_byte_ranges(ranges).await?;
+        let mut rows_left = group.num_rows() as usize;
+        let columns = izip!(chunks, bytes, self.schema.fields());
+        let columns =
+            columns.map(|(chunk, bytes, field)| ColumnReader::new(chunk, bytes, rows_left, field.data_type().clone()));
+        let mut columns: Vec<_> = columns.try_collect()?;
+        let mut next = move |most: usize| -> Result<_, DataFusionError> {
+            let rows =
+                columns.iter_mut().map(ColumnReader::available).fold_ok(most.min(self.batch_size), usize::min)?;
+            let arrays = columns.iter_mut().map(|column| column.read(rows)).try_collect()?;
+            Ok(RecordBatch::try_new(Arc::clone(&self.schema), arrays)?)
+        };
+        Ok(std::iter::from_fn(move || {
+            let batch = (rows_left > 0).then(|| next(rows_left))?;
+            rows_left -= batch.as_ref().map_or(rows_left, RecordBatch::num_rows);
+            Some(batch)
+        }))
+    }
+}
