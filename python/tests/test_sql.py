@@ -151,3 +151,12 @@ def test_the_manual_runs(tmp_path):
         blocks = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.DOTALL)
         assert blocks
         subprocess.run([sys.executable, "-c", "".join(blocks)], cwd=tmp_path, check=True)
+
+
+def test_a_session_takes_a_date_format(tmp_path):
+    (tmp_path / "t.csv").write_text("day,y\n03/04/2026,1\n")
+    sql, path = "SELECT max(day)::TEXT AS last FROM t", tmp_path / "t.csv"
+    with pytest.raises(rocql.Error, match="more than one date"):
+        rocql.sql(sql, t=path)
+    result = rocql.Session(date_format="%d/%m/%Y").sql(sql, t=path)
+    assert pa.table(result)["last"].to_pylist() == ["2026-04-03"]

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, BooleanArray, Int64Array, ListArray, NullArray, NullBufferBuilder, StringViewBuilder, StructArray,
+    ArrayRef, BooleanArray, Int64Array, ListArray, NullArray, NullBufferBuilder, StringBuilder, StringViewArray,
+    StructArray,
 };
 use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::arrow::datatypes::{DataType, Date32Type, Field, Float64Type, TimestampMicrosecondType};
@@ -31,14 +32,15 @@ pub fn column<'a, C>(
             scalars(cells, content, Kinds::from_bits_retain(*holds), &text_type.data_type(), date_format)
         }
         TextType::Text => {
-            let mut texts = StringViewBuilder::with_capacity(cells.len());
+            let mut texts = StringBuilder::with_capacity(cells.len(), 16 * cells.len());
             for cell in cells {
                 match content(cell) {
                     (text, notation) if text.is_empty() && notation != Notation::Text => texts.append_null(),
                     (text, _) => texts.append_value(&*text),
                 }
             }
-            Some(Arc::new(texts.finish()))
+            // Views are made faster afterwards than one by one.
+            Some(Arc::new(StringViewArray::from(&texts.finish())))
         }
         TextType::List(item) => lists(&cells.iter().map(content).collect::<Vec<_>>(), item, date_format),
         TextType::Struct(fields) => structs(&cells.iter().map(content).collect::<Vec<_>>(), fields, date_format),

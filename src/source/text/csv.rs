@@ -1,12 +1,10 @@
 //! A CSV file's rows.
 
-use std::ops::Range;
-
 use datafusion::common::{DataFusionError, Result};
 use serde::{Deserialize, Serialize};
 
 use super::dialect::Dialect;
-use super::{Block, Cells};
+use super::{Block, Cells, Span};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Csv {
@@ -34,13 +32,12 @@ impl Csv {
     pub(super) fn cells(&self, block: &Block, text: &str, wanted: &[usize]) -> Result<Cells> {
         let mut cells = Cells { rows: 0, columns: vec![Vec::new(); wanted.len()], new_names: Vec::new() };
         let header = self.repeated.as_deref().filter(|_| self.width > 1).map(str::as_bytes);
-        let is_empty =
-            |cell: &Range<u32>| self.dialect.unquote(&text[cell.start as usize..cell.end as usize]).is_empty();
+        let is_empty = |cell: &Span| self.dialect.unquote(&text[cell.range()]).is_empty();
         self.dialect.split(
             block,
             #[inline(always)]
             |row| {
-                let line = &text.as_bytes()[row[0].start as usize..row[row.len() - 1].end as usize];
+                let line = &text.as_bytes()[row[0].range().start..row[row.len() - 1].range().end];
                 let is_header = Some(line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line)) == header;
                 // In a table of one column, pandas writes a NULL as "" to keep its row.
                 let is_blank = !line.first().is_some_and(u8::is_ascii_alphanumeric)
@@ -53,7 +50,7 @@ impl Csv {
                     return Err(self.wrong_width(block, row, line));
                 }
                 cells.rows += 1;
-                cells.columns.iter_mut().zip(wanted).for_each(|(cells, &column)| cells.push(row[column].clone()));
+                cells.columns.iter_mut().zip(wanted).for_each(|(cells, &column)| cells.push(row[column]));
                 Ok(())
             },
         )?;
@@ -61,8 +58,8 @@ impl Csv {
     }
 
     #[cold]
-    fn wrong_width(&self, block: &Block, row: &[Range<u32>], line: &[u8]) -> DataFusionError {
-        let (found, width, start) = (row.len(), self.width, row[0].start as usize);
+    fn wrong_width(&self, block: &Block, row: &[Span], line: &[u8]) -> DataFusionError {
+        let (found, width, start) = (row.len(), self.width, row[0].range().start);
         let otherwise = if !self.dialect.suits(line) {
             r"use --escape '\' if that stands before its quotes".into()
         } else if found == width + 1 && self.header_line == Some(block.line_at(start) - 1) {

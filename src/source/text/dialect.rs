@@ -4,14 +4,13 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Range;
 
 use datafusion::common::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Block;
 use super::blocks::last_line_end;
 use super::value::Notation;
+use super::{Block, Span};
 use crate::kernel::vectorised;
 
 const QUOTE: u8 = b'"';
@@ -39,7 +38,7 @@ impl fmt::Display for Dialect {
 impl Dialect {
     /// Hands each record's cells to `take`, as they stand in the block.
     #[inline]
-    pub fn split(self, block: &Block, mut take: impl FnMut(&[Range<u32>]) -> Result<()>) -> Result<()> {
+    pub(super) fn split(self, block: &Block, mut take: impl FnMut(&[Span]) -> Result<()>) -> Result<()> {
         let bytes = &block.bytes[..];
         let (mut row, mut start, mut quoted_until) = (Vec::new(), 0, 0);
         for (i, mut marks) in self.marks(bytes).into_iter().enumerate() {
@@ -57,11 +56,11 @@ impl Dialect {
                     continue;
                 }
                 if at > start || !self.is_aligned {
-                    row.push(start as u32..at as u32);
+                    row.push(Span::new(start, at));
                 }
                 start = at + 1;
                 if byte != self.separator {
-                    if row.len() > 1 || row.first().is_some_and(|cell| !cell.is_empty()) {
+                    if row.len() > 1 || row.first().is_some_and(|cell| !cell.range().is_empty()) {
                         take(&row)?;
                     }
                     row.clear();
@@ -69,7 +68,7 @@ impl Dialect {
             }
         }
         if start < bytes.len() || !(row.is_empty() || self.is_aligned) {
-            row.push(start as u32..bytes.len() as u32);
+            row.push(Span::new(start, bytes.len()));
         }
         if row.is_empty() { Ok(()) } else { take(&row) }
     }

@@ -153,12 +153,12 @@ fn sniff(head: &Block, text: &str, options: &ReadOptions) -> Result<u8> {
 fn first_rows(head: &Block, text: &str, dialect: Dialect) -> Result<(Vec<Row>, bool)> {
     let (mut rows, mut widest, mut read) = (Vec::new(), 0, 0);
     let split = dialect.split(head, |cells| {
-        (widest, read) = (widest.max(cells.len()), cells[cells.len() - 1].end as usize);
+        (widest, read) = (widest.max(cells.len()), cells[cells.len() - 1].range().end);
         check_width(&head.file, widest)?;
         if rows.len() < FIRST_ROWS {
-            let raw = cells.iter().map(|cell| &text[cell.start as usize..cell.end as usize]);
+            let raw = cells.iter().map(|cell| &text[cell.range()]);
             let are_quoted = raw.clone().map(|cell| cell.trim_start().starts_with('"')).collect();
-            let (start, end) = (cells[0].start as usize, read);
+            let (start, end) = (cells[0].range().start, read);
             let cells: Vec<_> = raw.map(|cell| dialect.unquote(cell).into_owned()).collect();
             let kinds = cells.iter().map(|cell| Value::read(cell, dialect.notation(), None).kind).collect();
             rows.extend(Some(Row { start, end, cells, kinds, are_quoted }).filter(|row| row.filled() > 0));

@@ -1,7 +1,6 @@
 //! Splitting JSON objects into cells.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use datafusion::common::Result;
 use foldhash::HashMap;
@@ -9,7 +8,7 @@ use foldhash::HashMap;
 use super::blocks::last_line_end;
 use super::build::Content;
 use super::value::Notation;
-use super::{Block, Cells, check_width};
+use super::{Block, Cells, Span, check_width};
 
 /// How a file's objects follow one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -86,7 +85,7 @@ impl Json {
                     if column.len() > cells.rows {
                         return Err(block.error_at(start, format_args!("the key {key} comes twice; remove one")));
                     }
-                    column.resize(cells.rows, 0..0);
+                    column.resize(cells.rows, Span::default());
                     column.push(value);
                 }
             }
@@ -96,7 +95,7 @@ impl Json {
             return Err(block.error_at(text.len(), "the JSON array is cut off; copy or write the file again"));
         }
         check_sparseness(block, &cells, columns.len())?;
-        cells.columns.iter_mut().for_each(|column| column.resize(cells.rows, 0..0));
+        cells.columns.iter_mut().for_each(|column| column.resize(cells.rows, Span::default()));
         Ok(cells)
     }
 }
@@ -134,7 +133,7 @@ pub fn for_each_part<'a>(nested: &'a str, mut visit: impl FnMut(Option<&str>, &'
         } else {
             (None, cursor.item(part == 0)?)
         };
-        visit(key.as_deref(), &nested[value.start as usize..value.end as usize])?;
+        visit(key.as_deref(), &nested[value.range()])?;
     }
     Some(())
 }
@@ -193,16 +192,16 @@ impl<'a> Cursor<'a> {
 
     /// A key with its quotes, and where its value is.
     #[inline]
-    fn member(&mut self, is_first: bool) -> Option<(&'a str, Range<u32>)> {
+    fn member(&mut self, is_first: bool) -> Option<(&'a str, Span)> {
         let key = self.item(is_first)?;
-        let key = Some(&self.text[key.start as usize..key.end as usize]).filter(|key| key.starts_with('"'))?;
+        let key = Some(&self.text[key.range()]).filter(|key| key.starts_with('"'))?;
         self.expect(b':')?;
         Some((key, self.item(true)?))
     }
 
     /// Skips a value, and the comma before it. Python's bare `NaN` and `Infinity` pass, which no JSON library takes.
     #[inline]
-    fn item(&mut self, is_first: bool) -> Option<Range<u32>> {
+    fn item(&mut self, is_first: bool) -> Option<Span> {
         if !is_first {
             self.expect(b',')?;
         }
@@ -216,6 +215,6 @@ impl<'a> Cursor<'a> {
                 .position(|&byte| !(byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'+')))
                 .filter(|&len| len > 0)?,
         };
-        Some(start as u32..self.at as u32)
+        Some(Span::new(start, self.at))
     }
 }

@@ -76,10 +76,24 @@ enum Syntax {
     Json(Json),
 }
 
+/// Where a cell is in its block. It is one word, since two halves that were just written are slow to copy.
+#[derive(Clone, Copy, Default)]
+struct Span(u64);
+
+impl Span {
+    fn new(start: usize, end: usize) -> Self {
+        Self((end as u64) << 32 | start as u64)
+    }
+
+    fn range(self) -> Range<usize> {
+        self.0 as u32 as usize..(self.0 >> 32) as usize
+    }
+}
+
 /// Where some columns' cells are in a block.
 struct Cells {
     rows: usize,
-    columns: Vec<Vec<Range<u32>>>,
+    columns: Vec<Vec<Span>>,
     /// JSON keys that are not among the file's names.
     new_names: Vec<String>,
 }
@@ -256,9 +270,9 @@ impl Layout {
         let names = columns.iter().map(|&column| self.names[column].clone()).chain(cells.new_names);
         let evidence = cells.columns.iter().map(|cells| {
             let mut evidence = Evidence::default();
-            for cell in cells {
+            for &cell in cells {
                 let (content, notation) = self.content(text, cell);
-                evidence.add(&content, notation, self.date_format.as_deref(), &|| block.place(cell.start as usize));
+                evidence.add(&content, notation, self.date_format.as_deref(), &|| block.place(cell.range().start));
             }
             evidence
         });
@@ -268,11 +282,11 @@ impl Layout {
     fn parse(&self, block: &Block, columns: &[usize], types: &[TextType]) -> Result<(Vec<ArrayRef>, usize)> {
         let text = block.text()?;
         let cells = self.cells(block, text, columns)?;
-        let build = |(cells, text_type): (&Vec<Range<u32>>, &TextType)| {
+        let build = |(cells, text_type): (&Vec<Span>, &TextType)| {
             column(
                 cells,
                 #[inline(always)]
-                |cell| self.content(text, cell),
+                |&cell| self.content(text, cell),
                 text_type,
                 self.date_format.as_deref(),
             )
@@ -292,8 +306,8 @@ impl Layout {
     }
 
     #[inline(always)]
-    fn content<'a>(&self, text: &'a str, cell: &Range<u32>) -> Content<'a> {
-        let raw = &text[cell.start as usize..cell.end as usize];
+    fn content<'a>(&self, text: &'a str, cell: Span) -> Content<'a> {
+        let raw = &text[cell.range()];
         match &self.syntax {
             Syntax::Csv(csv) => (csv.dialect.unquote(raw), csv.dialect.notation()),
             Syntax::Json(_) => json::unquote(raw),
