@@ -156,8 +156,8 @@ def gains_table(
     sample_weight: Column | None = None
 ) -> list[dict[str, Any]] | None:
     """The decile table, highest scores first; `tpr`, `fpr` and `ks` are cumulative. Tied scores go
-    together to bin `floor(bins × weight above them / total weight) + 1`. Empty bins are left out.
-    `bins` is a whole number from 1 to 100,000.
+    together to the bin that holds their middle, and empty bins are left out. `bins` is a whole
+    number from 1 to 100,000.
 
     Returns list of {bin, min_score, max_score, n, positives, positive_rate, lift, tpr, fpr, ks}, or
     None where that is undefined.
@@ -175,9 +175,8 @@ def psi(
     sample_weight: Column | None = None
 ) -> float | None:
     """Population stability index of the current rows against the others, over the others'
-    quantiles. Tied scores go together to bin `min(bins, floor(bins × reference weight above them /
-    reference weight) + 1)`. Shares are floored at 0.0001. `bins` is a whole number from 1 to
-    100,000.
+    quantiles. Tied scores go together to the bin that holds their middle, and a NULL score has a
+    bin of its own. Shares are floored at 0.0001. `bins` is a whole number from 1 to 100,000.
 
     Returns a float, or None where that is undefined.
 
@@ -726,8 +725,9 @@ def calibration_curve(
     label: Column, probability: Column, bins: float, weight: Column | None = None, *,
     sample_weight: Column | None = None
 ) -> list[dict[str, Any]] | None:
-    """Observed against predicted rates. A row goes to bin `max(1, ceil(probability × bins))`, and
-    empty bins are left out. `bins` is a whole number from 1 to 100,000.
+    """Observed against predicted rates. A row goes to the first bin `b` with `probability <= b /
+    bins`, compared in the probability's own type. Empty bins are left out. `bins` is a whole number
+    from 1 to 100,000.
 
     Returns list of {bin, n, mean_score, positive_rate}, or None where that is undefined.
 

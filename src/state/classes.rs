@@ -64,16 +64,20 @@ impl<T: Total> ClassCounts<T> {
         if self.matrix || pairs.clone().all(|(actual, predicted)| actual.max(predicted) < FIRST) {
             return self.add_to_slots(groups, pairs.map(|(actual, predicted)| pair(actual, predicted)), weights);
         }
-        self.add_to_slots(
-            groups,
-            pairs.clone().map(|(actual, predicted)| margin(actual, usize::from(actual != predicted))),
-            weights,
-        );
+        // A row's slot must not depend on the rows beside it, or a window could not take its weight out exactly.
+        let slot = |(actual, predicted): (usize, usize)| {
+            if actual.max(predicted) < FIRST {
+                pair(actual, predicted)
+            } else {
+                margin(actual, usize::from(actual != predicted))
+            }
+        };
+        self.add_to_slots(groups, pairs.clone().map(slot), weights);
         let (mut misses, mut count) = (vec![0; groups.len()], 0);
         // Without a branch, since misses cannot be predicted.
         for (row, (actual, predicted)) in pairs.enumerate() {
             misses[count] = row;
-            count += usize::from(actual != predicted);
+            count += usize::from((actual != predicted) & (actual.max(predicted) >= FIRST));
         }
         let weight = |row: usize| weights.map_or(T::Mass::from_count(1), |weights| T::Mass::from_real(weights[row]));
         self.grid.update(

@@ -63,17 +63,22 @@ fn scalars<'a, C>(
     };
     // One loop for all types, over the 64 bits of each value.
     let (mut bits, mut missing, is_real) = (vec![0; cells.len()], Vec::new(), data_type.is_floating());
+    let bits_of = |value: Value| if is_real { value.real.to_bits() as i64 } else { value.whole };
+    let usual = holds - reversed;
     for (row, (bits, cell)) in bits.iter_mut().zip(cells).enumerate() {
         let (text, notation) = content(cell);
-        let mut value = Value::read(&text, notation, date_format);
+        if let Some(number) = Value::plain(&text, notation)
+            && usual.contains(number.kind)
+        {
+            *bits = bits_of(number);
+            continue;
+        }
+        let value = Value::read(&text, notation, date_format);
         if !holds.contains(value.kind) {
             return None;
-        } else if Kinds::MISSING.contains(value.kind) {
-            missing.push(row);
-        } else if value.kind.intersects(reversed) {
-            value = Value::of(value.kind, value.otherwise);
         }
-        *bits = if is_real { value.real.to_bits() as i64 } else { value.whole };
+        missing.extend(Kinds::MISSING.contains(value.kind).then_some(row));
+        *bits = bits_of(if value.kind.intersects(reversed) { Value::of(value.kind, value.otherwise) } else { value });
     }
     let mut nulls = NullBufferBuilder::new_with_len(cells.len());
     for row in missing {

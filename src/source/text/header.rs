@@ -128,6 +128,10 @@ fn sniff(head: &Block, text: &str, options: &ReadOptions) -> Result<u8> {
     if let Some(separator) = options.separator.or((is_named_tabs && sample.contains(&b'\t')).then_some(b'\t')) {
         return Ok(separator);
     }
+    // The sniffer takes some milliseconds to start, and would have nothing else to choose from.
+    if sample.iter().all(|byte| byte.is_ascii_alphanumeric() || b",._+-\r\n".contains(byte)) {
+        return Ok(b',');
+    }
     // The sniffer would cut a lone column of dates at its slashes or spaces.
     let lines = text
         .lines()

@@ -82,14 +82,16 @@ impl Value {
         Self { kind, whole, real: whole as f64, otherwise: 0 }
     }
 
+    /// A number with nothing around it, as nearly all cells are.
     #[inline(always)]
-    pub fn read(cell: &str, notation: Notation, date_format: Option<&str>) -> Self {
-        let is_bare = matches!(notation, Notation::Point | Notation::Comma);
-        let number = if is_bare { numbers::plain(cell, notation) } else { None };
-        if let Some(number) = number { number } else { Self::other(cell, notation, date_format) }
+    pub fn plain(cell: &str, notation: Notation) -> Option<Self> {
+        if matches!(notation, Notation::Point | Notation::Comma) { numbers::plain(cell, notation) } else { None }
     }
 
-    #[inline(never)]
+    pub fn read(cell: &str, notation: Notation, date_format: Option<&str>) -> Self {
+        Self::plain(cell, notation).unwrap_or_else(|| Self::other(cell, notation, date_format))
+    }
+
     fn other(cell: &str, notation: Notation, date_format: Option<&str>) -> Self {
         let trimmed = cell.trim();
         if notation == Notation::Nested {
