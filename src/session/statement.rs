@@ -116,14 +116,13 @@ impl Session {
                     Ok(Some(batch)) if is_marked => _ = sender.send(Ok(batch.with_schema(Arc::clone(&schema))?)).await,
                     Ok(Some(batch)) => _ = sender.send(Ok(batch)).await,
                     Ok(None) => return Ok(()),
-                    Err(error) => {
-                        for table in
-                            tables.iter().filter(|_| message::may_be_damage(&error)).cloned().collect::<Vec<_>>()
-                        {
+                    Err(error) if message::may_be_damage(&error) => {
+                        for table in &tables {
                             table.check_parquet(threads).await?;
                         }
                         return Err(error);
                     }
+                    Err(error) => return Err(error),
                 }
             }
         });

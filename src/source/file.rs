@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::object_store::ObjectStoreUrl;
 use futures::stream::{self, BoxStream};
@@ -93,6 +93,11 @@ impl DataFile {
         let mut file = PartitionedFile::new_from_meta(self.meta.clone());
         file.extensions.insert(self.clone());
         file
+    }
+
+    /// The reverse of [`Self::partitioned`].
+    pub fn of(file: &PartitionedFile) -> Result<&Self> {
+        file.extensions.get().ok_or_else(|| internal_datafusion_err!("a file was not listed"))
     }
 
     /// Whether a local file is still what it was.

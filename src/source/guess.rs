@@ -25,7 +25,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrd
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 
-use super::shard::unless_outage;
+use super::shard::if_readable;
 use super::tasks::lock;
 use super::{Column, FileCatalog, FileTable};
 use crate::plan::MetricsExec;
@@ -72,9 +72,11 @@ pub fn reads_all_first(plan: &Arc<dyn ExecutionPlan>) -> bool {
 /// The table with all its files, and then with each of a few whose columns differ.
 async fn alternatives(table: &FileTable) -> Result<Vec<FileTable>> {
     const MOST: usize = 8;
+    if table.keys.0.is_empty() {
+        return Ok(Vec::new());
+    }
     // A damaged file is for the statement to meet, if it reads that.
-    let all = table.using_all().await.map(Ok).or_else(unless_outage)?.ok().filter(|_| !table.keys.0.is_empty());
-    let Some(all) = all else { return Ok(Vec::new()) };
+    let Some(all) = if_readable(table.using_all().await)? else { return Ok(Vec::new()) };
     let mut tables = vec![all];
     for file in (0..table.files.len()).step_by(table.files.len().div_ceil(MOST * MOST)) {
         let one = tables[0].using([file].into()).await?;
@@ -189,11 +191,9 @@ impl Guess {
     pub async fn settle_all(&self) -> Result<bool> {
         let mut has_changed = false;
         for (name, table) in self.named_tables() {
-            let exact = self.catalog.exact(&table).await?;
-            if exact.in_use != table.in_use || !exact.is_read_like(&table) {
-                self.keep(&name, exact);
-                has_changed = true;
-            }
+            // Kept even if the guess was right, which spares the next statement the reading.
+            let exact = self.keep(&name, self.catalog.exact(&table).await?);
+            has_changed |= exact.in_use != table.in_use || !exact.is_read_like(&table);
         }
         Ok(has_changed)
     }

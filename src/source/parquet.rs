@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result};
 use datafusion::config::TableParquetOptions;
 use datafusion::datasource::file_format::parquet::Int96Coercer;
 use datafusion::datasource::listing::PartitionedFile;
@@ -167,8 +167,7 @@ impl ParquetFileReaderFactory for Readers {
         _: Option<usize>,
         _: &ExecutionPlanMetricsSet,
     ) -> Result<Box<dyn AsyncFileReader + Send>> {
-        let data =
-            file.extensions.get::<DataFile>().ok_or_else(|| internal_datafusion_err!("a file was not listed"))?;
+        let data = DataFile::of(&file)?;
         Ok(Box::new(Reader(data.clone(), file.extensions.get().cloned())))
     }
 }

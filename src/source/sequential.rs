@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener, FileScanConfig, FileSource};
 use datafusion::datasource::table_schema::TableSchema;
@@ -107,8 +107,7 @@ struct Opener {
 
 impl FileOpener for Opener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
-        let data =
-            file.extensions.get::<DataFile>().ok_or_else(|| internal_datafusion_err!("a file was not listed"))?;
+        let data = DataFile::of(&file)?;
         let (Self { parsing, columns, batch_size, .. }, schema) = (self, Arc::clone(&self.schema));
         let batch = move |(arrays, rows): (Vec<ArrayRef>, usize)| {
             let options = RecordBatchOptions::new().with_row_count(Some(rows));

@@ -11,7 +11,7 @@ use super::format::{Name, identify};
 use super::parquet::ParquetFile;
 use super::text::TextFile;
 use super::types::table_type;
-use super::{InputFormat, ReadOptions, arrow, unique_names};
+use super::{InputFormat, Outage, ReadOptions, arrow, unique_names};
 
 /// Text is sampled for its types: about so many bytes in all, and at least so many from each file.
 const SAMPLE_BYTES: usize = 1 << 17;
@@ -39,7 +39,7 @@ impl Shard {
         let sample = MIN_SAMPLE_BYTES.max(if is_small { SMALL_BYTES } else { SAMPLE_BYTES } / files);
         let is_parquet = options.format.or(Name::of(&file.shown).format) == Some(InputFormat::Parquet);
         // A sound footer is proof enough of the format.
-        if is_parquet && let Ok(parquet) = ParquetFile::open(&file).await.map(Ok).or_else(unless_outage)? {
+        if is_parquet && let Some(parquet) = if_readable(ParquetFile::open(&file).await)? {
             return Ok(Self { file, content: Content::Parquet(parquet) });
         }
         let start = file.with_head(2 * sample as u64).await?;
@@ -117,7 +117,10 @@ impl Shard {
     }
 }
 
-/// Turns a fault of the file itself into a value, so that only a failing store is passed up.
-pub fn unless_outage<T>(error: datafusion::common::DataFusionError) -> Result<Result<T>> {
-    if super::Outage::behind(&error).is_some() { Err(error) } else { Ok(Err(error)) }
+/// `None` for a fault of the file itself, so that only a failing store is passed up.
+pub fn if_readable<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if Outage::behind(&error).is_some() => Err(error),
+        other => Ok(other.ok()),
+    }
 }

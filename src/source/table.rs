@@ -22,7 +22,7 @@ use super::file::DataFile;
 use super::keys::Keys;
 use super::listing::list;
 use super::scan::Scan;
-use super::shard::{Content, Shard, unless_outage};
+use super::shard::{Content, Shard, if_readable};
 use super::tasks::{REQUESTS_AT_ONCE, spawned};
 use super::{ReadOptions, Stores, file_error, hide_secrets, parquet};
 
@@ -83,7 +83,7 @@ impl FileTable {
             statement: Weak::new(),
         };
         for first in (0..listed.files.len()).take_while(|_| !listed.keys.0.is_empty()).take(REQUESTS_AT_ONCE) {
-            if let Ok(table) = listed.using([first].into()).await.map(Ok).or_else(unless_outage)? {
+            if let Some(table) = if_readable(listed.using([first].into()).await)? {
                 return Ok(table);
             }
         }
