@@ -19,13 +19,15 @@ from data import Data
 from frames import python
 from harness import Bench, Row
 from race import LOOSE_TOLERANCE, TOLERANCE
-from suites import files, functions, main, memory, output, planning, shapes, sort, window
+from suites import clauses, files, functions, light, main, memory, output, planning, shapes, sort, window
 from sweep import sweep
 
 SUITES = {
     suite.__name__: suite
     for suite in (
         main,
+        light,
+        clauses,
         shapes,
         functions,
         memory,
@@ -59,6 +61,7 @@ def arguments() -> argparse.Namespace:
     )
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
     parser.add_argument("--binary", default="rocql", help="time this rocql instead of building one")
+    parser.add_argument("--baseline", type=Path, help="another rocql, to time in turn with this one")
     peers = parser.add_mutually_exclusive_group()
     peers.add_argument("--no-peers", action="store_true", help="time rocql alone")
     peers.add_argument("--all-peers", action="store_true", help="also time the peers known to be far slower")
@@ -84,7 +87,7 @@ def print_header(bench: Bench) -> None:
     rocql = subprocess.check_output([bench.binary, "--version"], text=True).strip()
     versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES)
     print(f"{machine()}; {bench.data.rows:,} rows, seed {bench.data.seed}; {rocql}, {versions}.\n")
-    print("rocql is a whole process, median of 5. Peers are warm and in process, median of 3.")
+    print("rocql is a whole process, and peers are warm and in process. Each time is a median.")
     print(
         f"Answers must agree to {TOLERANCE:g} relative ({LOOSE_TOLERANCE:g} for float32 and ClickHouse's KS)."
     )
@@ -101,7 +104,9 @@ def print_table(rows: Iterable[Row]) -> int:
 
 def run() -> str | None:
     args = arguments()
-    bench = Bench(args.binary, Data(args.rows, args.seed), args.only, args.no_peers, args.all_peers)
+    bench = Bench(
+        args.binary, args.baseline, Data(args.rows, args.seed), args.only, args.no_peers, args.all_peers
+    )
     print_header(bench)
     printed = 0
     for name in args.suites:

@@ -15,7 +15,7 @@ from measure import RocqlError, run_rocql
 from race import agree
 
 REPEATS = 3
-JOBS = [job for job in jobs.MAIN if job.file == "preds.parquet"]
+JOBS = [job for job in jobs.MAIN if job.file == "preds.parquet" and len(job.columns) == 2]
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -117,7 +118,7 @@ def _shape(
     return write
 
 
-def _rescore(score: Callable[[Floats], Floats]) -> Recipe:
+def _rescore(score: Callable[[Floats], NDArray[Any]]) -> Recipe:
     return _shape(lambda table, _: table.drop_columns("p").append_column("p", [score(table["p"].to_numpy())]))
 
 
@@ -133,6 +134,11 @@ def _one_giant(table: pa.Table, rng: np.random.Generator) -> pa.Table:
 
 def _zipf_campaigns(table: pa.Table, rng: np.random.Generator) -> pa.Table:
     return table.set_column(0, "campaign", [zipf(rng, 5000, len(table)).astype(np.int32)])
+
+
+def _by_user(data: Data, path: Path) -> None:
+    table = pq.read_table(data["preds.parquet"], columns=["user_id", "y", "p"]).sort_by("user_id")
+    pq.write_table(table, path, row_group_size=ROW_GROUP, compression="zstd")
 
 
 def _text(data: Data) -> pl.DataFrame:
@@ -204,6 +210,9 @@ RECIPES: dict[str, Recipe] = {
     "by-score.parquet": _shape(lambda table, _: table.sort_by("p")),
     "saturated.parquet": _rescore(lambda p: sigmoid(15 * _logit(p))),
     "rounded.parquet": _rescore(lambda p: p.round(3)),
+    "rounded32.parquet": _rescore(lambda p: p.round(4).astype(np.float32)),
+    "heavy.parquet": _rescore(lambda p: (20 * (p / (1 - p)) ** 2).astype(np.int64)),
+    "by-user.parquet": _by_user,
     "logits.parquet": _rescore(_logit),
     "small-groups.parquet": _shape(row_group=10_000),
     "zstd.parquet": _shape(compression="zstd"),

@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from data import Data
 from jobs import Job
-from measure import RocqlError, Run, run_rocql
+from measure import RocqlError, Run, call_once, interleaved, run_once, run_rocql
 from race import Race, warm_up
 
 Row = dict[str, str]
@@ -17,6 +18,7 @@ BLANK = "-"
 @dataclass
 class Bench:
     binary: Path
+    baseline: Path | None
     data: Data
     only: str
     no_peers: bool
@@ -41,6 +43,23 @@ class Bench:
         if sql not in self._references:
             self._references[sql] = run_rocql(self.binary, sql).seconds
         return self._references[sql]
+
+    def contest(
+        self, arguments: list[str], peers: dict[str, Callable[[], object]]
+    ) -> tuple[Run, Row, dict[str, float]]:
+        """rocql's run, the baseline's cells and the peers' times, all interleaved."""
+        binaries = {"rocql": self.binary} | ({"baseline": self.baseline} if self.baseline else {})
+        entrants: dict[str, Callable[[], Run]] = {
+            name: partial(run_once, [str(path), *arguments]) for name, path in binaries.items()
+        }
+        runs = interleaved(entrants | {name: partial(call_once, peer) for name, peer in peers.items()})
+        ours, before = runs["rocql"], runs.get("baseline")
+        cells = (
+            {"baseline s": seconds_cell(before.seconds), "gain": f"{before.seconds / ours.seconds:.2f}x"}
+            if before
+            else {}
+        )
+        return ours, cells, {name: runs[name].seconds for name in peers}
 
     def race(self, job: Job, run: Run, always: Iterable[str] = ()) -> dict[str, float]:
         race = Race(job, self.data[job.file], run.rows[0]["m"])

@@ -45,6 +45,7 @@ METRICS = {
     "five": "auc({0}) + ks({0}) + gini({0}) + average_precision({0}) + gains_table({0}, 10)[1]['lift']",
 }
 TEXT_CLASSES = ("kind", "guess")
+FLAGGED = "p >= 0.5"
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,11 @@ class Job:
 
     @property
     def few_scores(self) -> bool:
-        return "points" in self.columns or self.file == "rounded.parquet"
+        return "points" in self.columns or self.file in (
+            "rounded.parquet",
+            "rounded32.parquet",
+            "heavy.parquet",
+        )
 
     def sql(self, path: Path | str) -> str:
         """On a file, or on the table of that name."""
@@ -92,16 +97,40 @@ def quoted(path: Path) -> str:
 
 
 MAIN = [
-    Job("auc, no groups", by=None, speedup=8),
-    Job("auc, 20 segments", speedup=5),
-    Job("auc, 5,000 groups", by="campaign", speedup=4),
-    Job("auc, 1M shuffled groups", by="user_id", speedup=2.5),
-    Job("auc, float32, 3% positive, 20 segments", columns=("click", "p32"), speedup=6),
-    Job("auc and ks, 20 segments", "auc+ks", speedup=5),
-    Job("auc, 550 integer scores, 20 segments", columns=("y", "points"), speedup=1.5),
-    Job("f1, 20 segments", "f1", ("y", "pred"), speedup=1.3),
+    Job("auc, no groups", by=None, speedup=14),
+    Job("auc, 20 segments", speedup=9),
+    Job("auc, 5,000 groups", by="campaign", speedup=6.5),
+    Job("auc, 1M shuffled groups", by="user_id", speedup=5),
+    Job("auc, float32, 3% positive, 20 segments", columns=("click", "p32"), speedup=10),
+    Job("auc and ks, 20 segments", "auc+ks", speedup=11),
+    Job("auc, 550 integer scores, 20 segments", columns=("y", "points"), speedup=2.5),
+    Job("f1, 20 segments", "f1", ("y", "pred"), speedup=3),
+    Job("auc with weights, 20 segments", columns=("y", "p", "w"), speedup=2),
+    Job("auc with weights, 1M groups", columns=("y", "p", "w"), by="user_id"),
+    Job("auc_compare, 20 segments", "auc_compare", ("y", "p", "p_new")),
     Job("auc, 10,000-row file, 20 segments", file="small.parquet", seconds=0.03),
 ]
+
+LIGHT = [
+    Job(f"{metric}({', '.join(columns)}), {groups}", metric, columns, by, speedup=1.5)
+    for metric, columns in [("f1", ("y", FLAGGED)), ("log_loss", ("y", "p"))]
+    for by, groups in [
+        (None, "no groups"),
+        ("segment", "20 segments"),
+        ("campaign", "5,000 groups"),
+        ("user_id", "1M groups"),
+    ]
+]
+
+# The select list, and what follows the table.
+CLAUSES = {
+    "nothing": ("auc(y, p)", "GROUP BY segment"),
+    "a WHERE that keeps 90%": ("auc(y, p)", "WHERE day >= '2025-01-10' GROUP BY segment"),
+    "a second key": ("auc(y, p)", "GROUP BY segment, day"),
+    "a computed label": ("auc(pred = 1, p_new)", "GROUP BY segment"),
+    "count(*)": ("auc(y, p), count(*)", "GROUP BY segment"),
+    "ROLLUP": ("auc(y, p)", "GROUP BY ROLLUP (segment)"),
+}
 
 SHAPES = [
     Job("one group with 90% of the rows", file="giant.parquet", speedup=2),
@@ -111,7 +140,9 @@ SHAPES = [
     Job("saturated near 0 and 1", file="saturated.parquet", speedup=2),
     Job("rounded to 3 decimals", file="rounded.parquet", speedup=2),
     Job("logits", file="logits.parquet", speedup=2),
-    Job("weights", columns=("y", "p", "w"), speedup=2),
+    Job("float32, rounded to 4 decimals", file="rounded32.parquet", speedup=2),
+    Job("heavy-tailed integer scores", file="heavy.parquet", speedup=2),
+    Job("1M users in order, zstd", by="user_id", file="by-user.parquet", speedup=2),
     Job("row groups of 10,000", file="small-groups.parquet", speedup=2),
     Job("zstd", file="zstd.parquet", speedup=2),
     Job("written by polars, 5,000 text groups", by="campaign", file="foreign.parquet", speedup=2),

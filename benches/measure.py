@@ -25,21 +25,33 @@ class Run:
     rows: list[dict[str, Any]]
 
 
-def run_command(command: list[str], repeats: int) -> Run:
-    """The median time and the highest peak of a command that prints JSON or nothing."""
-    runs = []
-    for _ in range(repeats):
-        done = subprocess.run([*SPAWN, *command], stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        if done.returncode:
-            raise RocqlError(f"rocql exited with {done.returncode}: {done.stderr.strip()}\n  {command}")
-        output, usage = done.stdout.rstrip().rsplit("\n", 1)
-        seconds, peak_mib = map(float, usage.split())
-        runs.append(Run(seconds, peak_mib, json.loads(output or "[]")))
+def summary(runs: list[Run]) -> Run:
+    """The median time and the highest peak."""
     return Run(statistics.median(r.seconds for r in runs), max(r.peak_mib for r in runs), runs[0].rows)
 
 
+def run_once(command: list[str]) -> Run:
+    """Of a command that prints JSON or nothing."""
+    done = subprocess.run([*SPAWN, *command], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        raise RocqlError(f"rocql exited with {done.returncode}: {done.stderr.strip()}\n  {command}")
+    output, usage = done.stdout.rstrip().rsplit("\n", 1)
+    seconds, peak_mib = map(float, usage.split())
+    return Run(seconds, peak_mib, json.loads(output or "[]"))
+
+
+def call_once(call: Callable[[], object]) -> Run:
+    return Run(timed(call, repeat_under=0)[0], 0, [])
+
+
+def interleaved(entrants: dict[str, Callable[[], Run]], rounds: int = 5) -> dict[str, Run]:
+    """Runs each in turn, so that a change in the machine's load falls on all alike."""
+    runs = [{name: run() for name, run in entrants.items()} for _ in range(rounds)]
+    return {name: summary([each[name] for each in runs]) for name in entrants}
+
+
 def run_rocql(binary: Path, sql: str, *options: str, repeats: int = 5) -> Run:
-    return run_command([str(binary), *options, "--format", "json", "-c", sql], repeats)
+    return summary([run_once([str(binary), *options, "--format", "json", "-c", sql]) for _ in range(repeats)])
 
 
 def timed(call: Callable[[], T], repeat_under: float = float("inf")) -> tuple[float, T]:

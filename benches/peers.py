@@ -17,7 +17,7 @@ import scors
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
-from jobs import AVERAGED, CLASS_METRICS, TEXT_CLASSES, Job, quoted
+from jobs import AVERAGED, CLASS_METRICS, FLAGGED, TEXT_CLASSES, Job, quoted
 
 Source: TypeAlias = Path | pl.DataFrame
 Peer = Callable[[Job, Path], float | None]
@@ -42,7 +42,7 @@ SUMS = {
 
 
 def _portable_sql(job: Job, source: str) -> str | None:
-    y, p = job.columns[:2]
+    y, p = (f"CAST({column} AS TINYINT)" if column == FLAGGED else column for column in job.columns[:2])
     if job.metric in SUMS:
         return (
             f"SELECT avg(m) FROM (SELECT {SUMS[job.metric].format(y=y, p=p)} m FROM {source} {job.group_by})"
@@ -125,7 +125,7 @@ def _aggregate(job: Job, path: Source, value: pl.Expr | None) -> float | None:
 
 
 def _polars(job: Job, path: Source) -> float | None:
-    y, p = map(pl.col, job.columns[:2])
+    y, p = map(pl.sql_expr, job.columns[:2])
     n1 = y.sum().cast(pl.Float64)
     values = {
         "auc": ((p.rank("average") * y).sum() - n1 * (n1 + 1) / 2) / (n1 * (pl.len() - n1)),
@@ -148,7 +148,7 @@ def _per_group(metrics: Metrics, job: Job, path: Source) -> float | None:
     metric = metrics.get(job.metric)
     if metric is None or job.by == "user_id":  # a million calls from Python take minutes
         return None
-    columns = [pl.col(name) for name in job.columns]
+    columns = [pl.sql_expr(column) for column in job.columns]
     if job.columns == TEXT_CLASSES:  # scikit-learn is far quicker on codes than on text
         columns = [column.cast(pl.Categorical).to_physical() for column in columns]
     frame = _scan(path).select(*columns, *filter(None, [job.by])).collect()

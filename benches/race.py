@@ -50,8 +50,10 @@ class Race:
         if theirs is None:
             return
         self.seconds[name] = seconds
-        is_loose = not {"p32", "points"}.isdisjoint(self.job.columns) or (
-            name == "ClickHouse" and "ks" in self.job.metric
+        is_loose = (
+            not {"p32", "points"}.isdisjoint(self.job.columns)
+            or self.job.file in ("rounded32.parquet", "heavy.parquet")
+            or (name == "ClickHouse" and "ks" in self.job.metric)
         )
         if not agree(self.answer, theirs, LOOSE_TOLERANCE if is_loose else TOLERANCE):
             self.problems.append(f"rocql says {self.answer}, {name} says {theirs}")

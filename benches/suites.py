@@ -17,7 +17,8 @@ import jobs
 from data import DAYS, SCALE, SHARD_ROWS, SHARDS, WIDTHS
 from harness import BLANK, Bench, Row, seconds_cell, target_cell, usage_cells, versus_cells
 from jobs import Job, quoted
-from measure import Run, run_command, run_rocql, timed
+from measure import Run, run_rocql, timed
+from peers import PEERS
 from race import agree
 
 
@@ -28,8 +29,11 @@ def _measure(bench: Bench, job: Job) -> tuple[Run, Row]:
 
 
 def _against_peers(bench: Bench, job: Job, beside: str | None = None) -> Row:
-    run, row = _measure(bench, job)
-    peers = bench.race(job, run)
+    path = bench.data[job.file]
+    heats = bench.race(job, run_rocql(bench.binary, job.sql(path), repeats=1))
+    finalists = {name: partial(PEERS[name], job, path) for name in sorted(heats, key=heats.__getitem__)[:1]}
+    run, gain, peers = bench.contest(["--format", "json", "-c", job.sql(path)], dict(finalists))
+    row = {**usage_cells(run), **gain}
     target = BLANK
     if job.speedup:
         target = target_cell(
@@ -38,13 +42,29 @@ def _against_peers(bench: Bench, job: Job, beside: str | None = None) -> Row:
     elif job.seconds:
         target = target_cell(f"{job.seconds:g} s", run.seconds <= job.seconds)
     if beside:
-        row[f"{beside} s"] = seconds_cell(peers.get(beside))
+        row[f"{beside} s"] = seconds_cell(heats.get(beside))
     return {**row, **versus_cells(run.seconds, peers), "target": target}
 
 
 def main(bench: Bench) -> Iterator[Row]:
     """The everyday jobs."""
     return bench.rows((job.name, partial(_against_peers, bench, job)) for job in jobs.MAIN)
+
+
+def light(bench: Bench) -> Iterator[Row]:
+    """Metrics that the peers compute as plain sums."""
+    return bench.rows((job.name, partial(_against_peers, bench, job)) for job in jobs.LIGHT)
+
+
+def clauses(bench: Bench) -> Iterator[Row]:
+    """AUC by segment with one thing added."""
+
+    def varied(select: str, rest: str) -> Row:
+        groups = f"SELECT {select} FROM {quoted(bench.data['preds.parquet'])} {rest}"
+        run, gain, _ = bench.contest(["--format", "json", "-c", groups], {})
+        return {**usage_cells(run), **gain}
+
+    return bench.rows((name, partial(varied, *parts)) for name, parts in jobs.CLAUSES.items())
 
 
 def shapes(bench: Bench) -> Iterator[Row]:
@@ -80,7 +100,7 @@ def files(bench: Bench) -> Iterator[Row]:
         run = run_rocql(bench.binary, f"SELECT count(*) AS n FROM {quoted(path)}")
         if run.rows != [{"n": SHARDS * SHARD_ROWS}]:
             bench.fail(folder, f"rocql says {run.rows}, not {SHARDS * SHARD_ROWS}")
-        blanks = dict.fromkeys(["bare scan s", "DuckDB s"], BLANK)
+        blanks = dict.fromkeys([*(["baseline s", "gain"] if bench.baseline else []), "DuckDB s"], BLANK)
         return {
             **usage_cells(run),
             **blanks,
@@ -185,28 +205,28 @@ def output(bench: Bench) -> Iterator[Row]:
     rows = bench.data["quarter.parquet"]
     sinks = {"csv": "sink_csv", "jsonl": "sink_ndjson", "parquet": "sink_parquet"}
 
-    def saved(extension: str, arguments: list[str], peers: Callable[[Path], dict[str, float]]) -> Row:
+    def saved(extension: str, arguments: list[str]) -> Row:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, f"result.{extension}")
-            run = run_command([str(bench.binary), *arguments, "-o", str(file)], repeats=3)
+            run, gain, peers = bench.contest([*arguments, "-o", str(file)], copies(file.with_stem("copy")))
             size = f"{file.stat().st_size / 2**20:.1f}"
-            return {**usage_cells(run), "file MiB": size, **versus_cells(run.seconds, peers(file))}
+            return {**usage_cells(run), **gain, "file MiB": size, **versus_cells(run.seconds, peers)}
 
-    def copies(file: Path) -> dict[str, float]:
+    def copies(file: Path) -> dict[str, Callable[[], object]]:
         if bench.no_peers or (sink := sinks.get(file.suffix[1:])) is None:
             return {}
         return {
-            "DuckDB": timed(lambda: duckdb.execute(f"COPY (FROM {quoted(rows)}) TO {quoted(file)}"))[0],
-            "Polars": timed(lambda: getattr(pl.scan_parquet(rows), sink)(file))[0],
+            "DuckDB": lambda: duckdb.execute(f"COPY (FROM {quoted(rows)}) TO {quoted(file)}"),
+            "Polars": lambda: getattr(pl.scan_parquet(rows), sink)(file),
         }
 
     report = ["report", str(path), "--label", "y", "--score", "p", "--score", "p_new", "--by", "segment"]
     commands = {
         **{kind: ["-c", f"FROM {quoted(rows)}"] for kind in (*sinks, "tsv", "json", "md")},
-        "svg": ["-c", f"SELECT roc_curve(y, p) FROM {quoted(path)}"],
+        "svg": ["-c", f"SELECT segment, roc_curve(y, p) FROM {quoted(path)} GROUP BY segment"],
         "html": report,
     }
-    return bench.rows((f".{kind}", partial(saved, kind, line, copies)) for kind, line in commands.items())
+    return bench.rows((f".{kind}", partial(saved, kind, line)) for kind, line in commands.items())
 
 
 def sort(bench: Bench) -> Iterator[Row]:

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::accumulator::{Single, State, Use, new_state};
 use super::{Call, Function, StorePart, for_each_clean, rank_store};
+use crate::state::ranked::Members;
 use crate::state::workspace::Workspace;
 
 /// Fewer rows than this are not worth waking other threads for.
@@ -169,12 +170,13 @@ fn compute_in_parallel(call: &Call, arrays: &[ArrayRef]) -> Result<ArrayRef> {
         for_each_clean(call, &arrays, None, None, |rows| state.update(&rows))
     };
     if call.function.is_rank() {
+        let first = rank_store(call);
         let store = |start| {
-            let mut store = rank_store(call);
+            let mut store = first.sibling();
             read(&mut *store, start).map(|()| store.seal()).map(|()| store)
         };
         let stores = starts.map(store).collect::<Result<Vec<_>>>()?;
-        let parts: Vec<StorePart> = stores.iter().map(|store| (&**store, &Some as _)).collect();
+        let parts: Vec<StorePart> = stores.iter().map(|store| (&**store, &Members::Same)).collect();
         return Ok(stores[0].answer_all(std::slice::from_ref(call), &parts, 0..1, &Workspace::unlimited())?.remove(0));
     }
     let export = |start| {

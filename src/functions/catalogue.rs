@@ -3,7 +3,7 @@
 use datafusion::logical_expr::Expr;
 
 use super::Metric;
-use super::function::{ClassFormula, Constant, Formula, Function, ProbabilityFormula};
+use super::function::{ClassFormula, Constant, Formula, Function, ProbabilityFormula, Reads};
 use crate::metrics::answer::{Answer, Shape};
 use crate::metrics::class::{self, Binary, Class};
 use crate::metrics::curve::Curve;
@@ -94,26 +94,30 @@ macro_rules! on_curve {
 }
 
 macro_rules! on_curves {
-    ($weighted:expr, $bins_null:literal, $($formula:tt)+) => {
+    ($weighted:expr, $reads:ident, $($formula:tt)+) => {
         Formula::Rank {
             shape: rank_shape(with_constants!($($formula)+)),
             counted: on_curve!(i64, $($formula)+),
             weighted: $weighted,
-            bins_null: $bins_null,
+            reads: Reads::$reads,
         }
     };
 }
 
+macro_rules! area {
+    ($($formula:tt)+) => { on_curves!(Some(on_curve!(f64, $($formula)+)), Area, $($formula)+) };
+}
+
 macro_rules! rank {
-    ($($formula:tt)+) => { on_curves!(Some(on_curve!(f64, $($formula)+)), false, $($formula)+) };
+    ($($formula:tt)+) => { on_curves!(Some(on_curve!(f64, $($formula)+)), Points, $($formula)+) };
 }
 
 macro_rules! rank_with_null_bin {
-    ($($formula:tt)+) => { on_curves!(Some(on_curve!(f64, $($formula)+)), true, $($formula)+) };
+    ($($formula:tt)+) => { on_curves!(Some(on_curve!(f64, $($formula)+)), PointsAndNulls, $($formula)+) };
 }
 
 macro_rules! unweighted_rank {
-    ($($formula:tt)+) => { on_curves!(None, false, $($formula)+) };
+    ($($formula:tt)+) => { on_curves!(None, Points, $($formula)+) };
 }
 
 macro_rules! paired {
@@ -175,14 +179,18 @@ const BETA: Constant = required("a number from 0 to 1,000,000", |beta| (0.0..=1e
 const LEVEL: Constant =
     Constant { default: Some(0.95), ..required("a number above 0 and below 1", |level| level > 0.0 && level < 1.0) };
 
+/// Stands in for `roc_curve` where that is only drawn.
+pub static ROC_OUTLINE: Function =
+    Function { formula: rank!(rank::roc_outline;), ..FUNCTIONS[Place::roc_curve as usize] };
+
 catalogue! {
     /// Area under the ROC curve: the chance that a positive outscores a negative. A tie counts one half.
-    auc(label, score) aka roc_auc = rank(rank::auc),
+    auc(label, score) aka roc_auc = area(rank::auc),
     example "y, p",
     elsewhere "`roc_auc_score`.";
 
     /// 2 × AUC − 1, also called the accuracy ratio or Somers' D.
-    gini(label, score) = rank(rank::gini),
+    gini(label, score) = area(rank::gini),
     example "y, p",
     elsewhere "`2 * roc_auc_score - 1`.";
 

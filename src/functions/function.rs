@@ -39,10 +39,20 @@ pub(crate) type RankFormula<M> = fn(&Curve<M>, &[f64], &mut Answers);
 /// The mathematics, by the state that it reads. The slices of `f64` are the constants.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Formula {
-    Rank { shape: Shape, counted: RankFormula<i64>, weighted: Option<RankFormula<f64>>, bins_null: bool },
+    Rank { shape: Shape, counted: RankFormula<i64>, weighted: Option<RankFormula<f64>>, reads: Reads },
     Paired { shape: Shape },
     Class(ClassFormula),
     Probability(ProbabilityFormula),
+}
+
+/// What a rank formula reads of its curve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reads {
+    /// Only the area under it, which needs no sort.
+    Area,
+    Points,
+    /// Also the rows whose score is NULL.
+    PointsAndNulls,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -119,7 +129,11 @@ impl Function {
 
     /// Whether rows with a NULL score count, in a bin of their own.
     pub(crate) fn bins_null(&self) -> bool {
-        matches!(self.formula, Formula::Rank { bins_null: true, .. })
+        matches!(self.formula, Formula::Rank { reads: Reads::PointsAndNulls, .. })
+    }
+
+    pub(crate) fn reads_area(&self) -> bool {
+        matches!(self.formula, Formula::Rank { reads: Reads::Area, .. })
     }
 
     pub(crate) fn takes_weight(&self) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN, UInt32Array, downcast_integer_array, new_empty_array,
 };
-use datafusion::arrow::compute::{cast, take};
+use datafusion::arrow::compute::{cast, take_arrays};
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType, Field, Int32Type, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::logical_expr::EmitTo;
@@ -13,7 +13,7 @@ use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
 use super::function::plain_type;
-use crate::kernel::vectorised;
+use crate::kernel::{map_in_eights, vectorised};
 use crate::state::codes::Codes;
 
 /// A label and a prediction each bring a dictionary of their own.
@@ -97,34 +97,31 @@ impl Interner {
             && texts.lengths().fold(0, u32::max) <= MAX_INLINE_VIEW_LEN
         {
             self.short_texts.encode(texts.views(), |&view| view, &mut self.codes);
-            let limit = self.short_texts.keys().len();
-            return self.short_text_memo.resolve(&self.codes, limit, columns, &mut self.table, numbers);
+            return self.short_text_memo.follow(&self.short_texts, &self.codes, columns, &mut self.table, numbers);
         }
         let integers = if *column.data_type() == DataType::Date32 { &cast(column, &DataType::Int32)? } else { column };
-        let (memo, limit) = downcast_integer_array!(
+        downcast_integer_array!(
             integers => if let Some(limit) = as_own_codes(integers.values(), &mut self.codes) {
-                (&mut self.small_memo, limit)
+                self.small_memo.resolve(&self.codes, limit, columns, &mut self.table, numbers)
             } else {
                 self.integers.encode(integers.values(), |value| value.as_usize() as u64, &mut self.codes);
-                (&mut self.integer_memo, self.integers.keys().len())
+                self.integer_memo.follow(&self.integers, &self.codes, columns, &mut self.table, numbers)
             },
-            _ => return self.table.intern(columns, numbers),
-        );
-        memo.resolve(&self.codes, limit, columns, &mut self.table, numbers)
+            _ => self.table.intern(columns, numbers),
+        )
     }
 
     fn intern_tuples(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
-        let (mut keys, mut distinct) = (vec![0_u64; columns[0].len()], 0);
+        let mut keys = vec![0_u64; columns[0].len()];
         for (i, (column, (interner, pairs))) in columns.chunks(1).zip(&mut self.columns).enumerate() {
             interner.intern(column, numbers)?;
             keys.iter_mut().zip(&*numbers).for_each(|(key, &number)| *key = *key << 32 | number as u64);
             if i > 0 {
                 pairs.encode(&keys, |&key| key, &mut self.codes);
                 keys.iter_mut().zip(&self.codes).for_each(|(key, &code)| *key = code.into());
-                distinct = pairs.keys().len();
             }
         }
-        self.integer_memo.resolve(&self.codes, distinct, columns, &mut self.table, numbers)
+        self.integer_memo.follow(&self.columns[columns.len() - 1].1, &self.codes, columns, &mut self.table, numbers)
     }
 
     /// The distinct values, by number.
@@ -196,8 +193,7 @@ impl Memo {
         table: &mut Table,
         numbers: &mut Vec<usize>,
     ) -> Result<()> {
-        self.0.resize(limit.next_power_of_two().max(self.0.len()), UNSEEN);
-        numbers.resize(codes.len(), 0);
+        self.reserve(limit);
         if self.look_up(codes, numbers) {
             return Ok(());
         }
@@ -205,27 +201,55 @@ impl Memo {
             let number = &mut self.0[codes[row as usize] as usize];
             *number == UNSEEN && std::mem::take(number) == UNSEEN
         };
-        let rows = UInt32Array::from_iter_values((0..codes.len() as u32).filter(is_first).collect::<Vec<_>>());
-        let new = columns.iter().map(|column| take(column, &rows, None)).collect::<Result<Vec<_>, _>>()?;
-        let mut new_numbers = Vec::new();
-        table.intern(&new, &mut new_numbers)?;
-        for (&row, number) in rows.values().iter().zip(new_numbers) {
-            self.0[codes[row as usize] as usize] = number as u32;
-        }
+        let rows: Vec<_> = (0..codes.len() as u32).filter(is_first).collect();
+        self.learn(&rows, codes, columns, table)?;
         self.look_up(codes, numbers);
         Ok(())
     }
 
+    /// As [`Self::resolve`], of the codes that `coder` has just given.
+    fn follow<K: Copy + Eq + Into<u128>>(
+        &mut self,
+        coder: &Codes<K>,
+        codes: &[u32],
+        columns: &[ArrayRef],
+        table: &mut Table,
+        numbers: &mut Vec<usize>,
+    ) -> Result<()> {
+        self.reserve(coder.keys().len());
+        self.learn(coder.new_items(), codes, columns, table)?;
+        self.look_up(codes, numbers);
+        Ok(())
+    }
+
+    fn reserve(&mut self, codes: usize) {
+        self.0.resize(codes.next_power_of_two().max(self.0.len()), UNSEEN);
+    }
+
+    /// Has the table number these rows, whose codes are new.
+    fn learn(&mut self, rows: &[u32], codes: &[u32], columns: &[ArrayRef], table: &mut Table) -> Result<()> {
+        if !rows.is_empty() {
+            let mut numbers = Vec::new();
+            table.intern(&take_arrays(columns, &UInt32Array::from(rows.to_vec()), None)?, &mut numbers)?;
+            for (&row, number) in rows.iter().zip(numbers) {
+                self.0[codes[row as usize] as usize] = number as u32;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether every code was known.
-    fn look_up(&self, codes: &[u32], numbers: &mut [usize]) -> bool {
+    fn look_up(&self, codes: &[u32], numbers: &mut Vec<usize>) -> bool {
+        numbers.resize(codes.len(), 0);
         // Its length is a power of two, so that a mask takes the place of a bounds check.
         let Some(last) = self.0.len().checked_sub(1) else { return false };
         let (memo, mut all) = (&self.0[..=last], 0);
-        for (number, &code) in numbers.iter_mut().zip(codes) {
+        let mut number_of = |code: u32| {
             let known = memo[code as usize & last];
-            *number = known as usize;
             all |= known;
-        }
+            known as usize
+        };
+        map_in_eights(codes, numbers, &mut number_of);
         all != UNSEEN
     }
 }

@@ -15,7 +15,7 @@ use super::Call;
 use super::call::literal;
 use super::function::plain_type;
 use super::rows::{CleanRows, nan_error, plain};
-use crate::kernel::vectorised;
+use crate::kernel::{in_eights, vectorised};
 
 /// The values of a binary label, by their codes. The positive code alone is odd.
 pub const BINARY_VALUES: [i64; 3] = [0, 1, -1];
@@ -131,6 +131,8 @@ pub fn both_negatives(call: &Call, argument: usize) -> DataFusionError {
 pub struct Labels {
     codes: Vec<u8>,
     seen: Vec<[bool; 4]>,
+    /// Of all groups together.
+    negatives: u8,
 }
 
 impl Labels {
@@ -141,15 +143,14 @@ impl Labels {
             return Ok(&self.codes);
         }
         self.seen.resize(rows.group_count, [false; 4]);
+        let has = [ZERO, MINUS_ONE].map(|code| memchr::memchr(code, &self.codes).is_some());
+        self.negatives |= u8::from(has[0]) | u8::from(has[1]) << 1;
         // Soon every group has had the one negative value that the rows have, and they bring no news.
-        let is_news = |code: u8| {
-            memchr::memchr(code, &self.codes).is_some()
-                && (self.seen.len() > self.codes.len() || !self.seen.iter().all(|seen| seen[usize::from(code)]))
-        };
-        if is_news(ZERO) || is_news(MINUS_ONE) {
-            for (&group, &code) in rows.groups.iter().zip(&self.codes) {
-                self.seen[group][usize::from(code & 3)] = true;
-            }
+        let is_news =
+            |code: u8| self.seen.len() > self.codes.len() || !self.seen.iter().all(|seen| seen[usize::from(code)]);
+        if (has[0] && is_news(ZERO)) || (has[1] && is_news(MINUS_ONE)) {
+            let (seen, rows) = (&mut self.seen[..], rows.groups.iter().copied().zip(self.codes.iter().copied()));
+            in_eights(rows, |(group, code)| seen[group][usize::from(code & 3)] = true);
         }
         Ok(&self.codes)
     }
@@ -159,6 +160,11 @@ impl Labels {
         self.seen
             .get(group)
             .map_or(0, |seen| u8::from(seen[usize::from(ZERO)]) | u8::from(seen[usize::from(MINUS_ONE)]) << 1)
+    }
+
+    /// Whether any groups of these have had 0, and any -1.
+    pub fn clash<'a>(all: impl Iterator<Item = &'a Self>) -> bool {
+        all.fold(0, |negatives, labels| negatives | labels.negatives) == 0b11
     }
 
     pub fn check(call: &Call, negatives: u8) -> Result<()> {
@@ -172,6 +178,7 @@ impl Labels {
     pub fn merge(&mut self, exported: &ArrayRef, groups: &[usize], group_count: usize) {
         self.seen.resize(group_count, [false; 4]);
         for (&group, negatives) in groups.iter().zip(exported.as_primitive::<UInt8Type>().values()) {
+            self.negatives |= negatives;
             self.seen[group][usize::from(ZERO)] |= negatives & 1 != 0;
             self.seen[group][usize::from(MINUS_ONE)] |= negatives & 2 != 0;
         }

@@ -22,7 +22,7 @@ mod unscored;
 
 pub use arrays::{Metric, RunningMetric};
 pub(crate) use call::Call;
-pub use catalogue::{FUNCTIONS, expr_fn, metric};
+pub use catalogue::{FUNCTIONS, ROC_OUTLINE, expr_fn, metric};
 pub use function::Function;
 pub(crate) use function::plain_type;
 pub(crate) use interner::Interner;

@@ -9,10 +9,9 @@ use super::function::{Formula, RankFormula};
 use super::score::thresholds;
 use super::{Call, result};
 use crate::metrics::answer::{Answer, Answers, Shape};
-use crate::metrics::curve::Point;
 use crate::metrics::delong::auc_compare;
 use crate::metrics::number::Mass;
-use crate::state::ranked::{Entry, Key, Paired, Part, Weighted, paired_placements, with_curve};
+use crate::state::ranked::{Entry, Key, Needs, Ordered, Paired, Scratch, Weighted, paired_placements, with_curve};
 use crate::state::workspace::Workspace;
 
 pub fn to_array(call: &Call, answers: &Answers) -> Result<ArrayRef> {
@@ -23,13 +22,18 @@ pub fn to_array(call: &Call, answers: &Answers) -> Result<ArrayRef> {
     result::to_array(answers, shape, call.is_weighted())
 }
 
-/// An entry whose sorted groups the catalogue's formulas can be put to.
+pub fn needs(calls: &[Call]) -> Needs {
+    let reads_area = |call: &Call| call.function.reads_area();
+    Needs { area: calls.iter().any(reads_area), points: !calls.iter().all(reads_area) }
+}
+
+/// An entry whose groups the catalogue's formulas can be put to.
 pub trait Answerable: Entry {
-    /// The result takes the weights of the rows without a score, the group, and room for its points.
+    /// The result takes the weights of the rows without a score, and the group's other rows.
     fn asker(
         calls: &[Call],
         workspace: &Workspace,
-    ) -> impl Fn([f64; 2], &[Part<Self>], &mut Vec<Point<Self::Mass>>, &mut [Answers]) -> io::Result<()> + Sync;
+    ) -> impl Fn([f64; 2], Ordered<Self>, &mut Scratch<Self>, &mut [Answers]) -> io::Result<()> + Sync;
 }
 
 trait HasFormula: Mass {
@@ -54,10 +58,10 @@ macro_rules! answered_by_curve {
             fn asker(
                 calls: &[Call],
                 workspace: &Workspace,
-            ) -> impl Fn([f64; 2], &[Part<Self>], &mut Vec<Point<Self::Mass>>, &mut [Answers]) -> io::Result<()> + Sync {
-                let threshold = thresholds(&calls[0].types[1]);
-                move |unscored, sorted, points, answers| {
-                    with_curve(sorted, unscored, points, &threshold, &workspace.cancel, |curve| {
+            ) -> impl Fn([f64; 2], Ordered<Self>, &mut Scratch<Self>, &mut [Answers]) -> io::Result<()> + Sync {
+                let (threshold, needs) = (thresholds(&calls[0].types[1]), needs(calls));
+                move |unscored, rows, scratch, answers| {
+                    with_curve(rows, needs, unscored, scratch, &threshold, &workspace.cancel, |curve| {
                         for (call, answers) in calls.iter().zip(answers) {
                             let is_defined = curve.has_both_classes() || call.function.bins_null();
                             match HasFormula::formula(call).filter(|_| is_defined) {
@@ -77,9 +81,9 @@ impl<K: Key> Answerable for Paired<K> {
     fn asker(
         _: &[Call],
         workspace: &Workspace,
-    ) -> impl Fn([f64; 2], &[Part<Self>], &mut Vec<Point<i64>>, &mut [Answers]) -> io::Result<()> + Sync {
-        |_, sorted, points, answers| {
-            let comparison = auc_compare(&paired_placements(sorted, points, workspace)?);
+    ) -> impl Fn([f64; 2], Ordered<Self>, &mut Scratch<Self>, &mut [Answers]) -> io::Result<()> + Sync {
+        |_, rows, scratch, answers| {
+            let comparison = auc_compare(&paired_placements(rows, scratch, workspace)?);
             for answers in answers {
                 comparison.push_to(answers);
             }

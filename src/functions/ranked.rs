@@ -11,13 +11,15 @@ use datafusion::common::{DataFusionError, Result};
 use super::Call;
 use super::accumulator::{Blobs, State, Use};
 use super::label::{Labels, ONE};
-use super::rank_result::{Answerable, to_array};
+use super::rank_result::{Answerable, needs, to_array};
 use super::rows::CleanRows;
 use super::score::{key_bytes, read_keys};
 use super::unscored::Unscored;
 use crate::kernel::vectorised;
 use crate::metrics::answer::Answers;
-use crate::state::ranked::{Entry, Frame, Key, Paired, Source, Store, Weighted, answer_groups};
+use crate::state::ranked::{
+    Entry, Frame, Key, Members, Ordered, Paired, Scratch, Source, Store, Weighted, answer_groups,
+};
 use crate::state::workspace::Workspace;
 
 /// The labels' negative values, the rows without a score, and the entries of each half.
@@ -31,8 +33,8 @@ pub trait RankStore: State + Any + Sync {
     fn spill(&mut self, workspace: &Workspace) -> Result<()>;
     /// The bytes that a spill would free.
     fn spillable(&self) -> usize;
-    /// How many rows were counted instead of kept.
-    fn counted_rows(&self) -> usize;
+    /// An empty store, whose rows are answered together with these at the least cost.
+    fn sibling(&self) -> Box<dyn RankStore>;
     /// Answers each of `calls` for `groups`, from the rows in `parts`, which are stores like this.
     fn answer_all(
         &self,
@@ -43,8 +45,8 @@ pub trait RankStore: State + Any + Sync {
     ) -> Result<Vec<ArrayRef>>;
 }
 
-/// A store, and its own number for each of the groups to answer.
-pub type StorePart<'a> = (&'a dyn RankStore, &'a (dyn Fn(usize) -> Option<usize> + Sync));
+/// A store, and which of its groups make up each of those to answer.
+pub type StorePart<'a> = (&'a dyn RankStore, &'a Members);
 
 /// Calls `$make::<E>` with the narrowest entry that holds the call's rows.
 macro_rules! with_entry {
@@ -115,7 +117,7 @@ impl<E: Entry> Reader<E> {
         rows.select(scored.into_inner(), |rows| add(self, rows))
     }
 
-    /// Checks the rows, and returns what fills in their cells and entries.
+    /// Checks the rows, and returns what fills in their bins and entries.
     fn read<'a>(&'a mut self, rows: &'a CleanRows) -> Result<impl FnOnce(&mut [u32], &mut [E]) + 'a> {
         let labels = self.labels.read(&self.call, rows)?;
         read_keys(&self.call, 1, &rows.columns[1], &mut self.keys)?;
@@ -126,12 +128,12 @@ impl<E: Entry> Reader<E> {
             read_keys(&self.call, 2, second, &mut self.tags)?;
         }
         let (keys, tags) = (&self.keys[..], if E::BARE { &self.keys[..] } else { &self.tags[..] });
-        Ok(move |cells: &mut [u32], entries: &mut [E]| {
+        Ok(move |bins: &mut [u32], entries: &mut [E]| {
             vectorised(
                 #[inline(always)]
                 || {
-                    for (cell, (&group, key)) in cells.iter_mut().zip(rows.groups.iter().zip(keys)) {
-                        *cell = 2 * group as u32 + key.half();
+                    for (bin, (&group, key)) in bins.iter_mut().zip(rows.groups.iter().zip(keys)) {
+                        *bin = 2 * group as u32 + key.half();
                     }
                     for (entry, ((key, &label), &tag)) in entries.iter_mut().zip(keys.iter().zip(labels).zip(tags)) {
                         *entry = E::new(key.pack(label == ONE), tag);
@@ -141,7 +143,7 @@ impl<E: Entry> Reader<E> {
         })
     }
 
-    /// Hands `add` the number of exported rows, and what fills in their cells and entries.
+    /// Hands `add` the number of exported rows, and what fills in their bins and entries.
     fn import(
         &mut self,
         exported: &[ArrayRef],
@@ -158,15 +160,15 @@ impl<E: Entry> Reader<E> {
             let ends = blobs.value_offsets();
             let (first, last) = (ends[0] as usize, ends[groups.len()] as usize);
             for (i, bytes) in blobs.value_data()[first..last].chunks(STRIDE * size_of::<E>()).enumerate() {
-                add(bytes.len() / size_of::<E>(), &|cells, entries| {
+                add(bytes.len() / size_of::<E>(), &|bins, entries| {
                     bytemuck::cast_slice_mut(entries).copy_from_slice(bytes);
                     let start = first + i * STRIDE * size_of::<E>();
                     let mut row = ends.partition_point(|&end| end as usize <= start) - 1;
-                    for (cell, at) in cells.iter_mut().zip((start..).step_by(size_of::<E>())) {
+                    for (bin, at) in bins.iter_mut().zip((start..).step_by(size_of::<E>())) {
                         while ends[row + 1] as usize <= at {
                             row += 1;
                         }
-                        *cell = (2 * groups[row] + half) as u32;
+                        *bin = (2 * groups[row] + half) as u32;
                     }
                 });
             }
@@ -207,7 +209,7 @@ impl<E: Answerable> State for Ranked<E, Store<E>> {
     fn answer(&mut self, groups: Range<usize>) -> Result<ArrayRef> {
         self.seal();
         let calls = std::slice::from_ref(&self.reader.call);
-        Ok(self.answer_all(calls, &[(self, &Some)], groups, &Workspace::unlimited())?.remove(0))
+        Ok(self.answer_all(calls, &[(self, &Members::Same)], groups, &Workspace::unlimited())?.remove(0))
     }
 
     fn size(&self) -> usize {
@@ -229,8 +231,8 @@ impl<E: Answerable> RankStore for Ranked<E, Store<E>> {
         self.rows.spillable()
     }
 
-    fn counted_rows(&self) -> usize {
-        self.rows.counted_rows()
+    fn sibling(&self) -> Box<dyn RankStore> {
+        Box::new(Self { rows: self.rows.sibling(), ..Self::new(&self.reader.call) })
     }
 
     fn answer_all(
@@ -240,24 +242,34 @@ impl<E: Answerable> RankStore for Ranked<E, Store<E>> {
         groups: Range<usize>,
         workspace: &Workspace,
     ) -> Result<Vec<ArrayRef>> {
-        let parts = parts.iter().map(|&(store, group)| Some(((store as &dyn Any).downcast_ref::<Self>()?, group)));
+        let parts = parts.iter().map(|&(store, members)| Some(((store as &dyn Any).downcast_ref::<Self>()?, members)));
         let parts: Vec<_> = parts.collect::<Option<_>>().expect("one call makes one kind of store");
-        for group in groups.clone() {
-            let negatives = parts.iter().filter_map(|(store, own)| Some(store.reader.labels.negatives(own(group)?)));
-            Labels::check(&calls[0], negatives.fold(0, |all, negatives| all | negatives))?;
+        let members_of =
+            |group| parts.iter().flat_map(move |(store, members)| members.of(group).map(|own| (&store.reader, own)));
+        let labels = parts.iter().map(|(store, _)| &store.reader.labels);
+        if Labels::clash(labels) {
+            for group in groups.clone() {
+                Labels::check(
+                    &calls[0],
+                    members_of(group).fold(0, |all, (reader, own)| all | reader.labels.negatives(own)),
+                )?;
+            }
         }
-        let sources: Vec<_> = parts.iter().map(|&(store, group)| Source { store: &store.rows, group }).collect();
+        let sources: Vec<_> = parts.iter().map(|&(store, members)| Source { store: &store.rows, members }).collect();
         let (ask, bins_null) = (E::asker(calls, workspace), calls.iter().any(|call| call.function.bins_null()));
         let unscored = |group| {
-            let own = parts
-                .iter()
-                .filter(|_| bins_null)
-                .filter_map(|(store, own)| Some(store.reader.unscored.of(own(group)?)));
+            let own = members_of(group).map(|(reader, own)| reader.unscored.of(own));
             own.fold([0.0; 2], |all, own| [all[0] + own[0], all[1] + own[1]])
         };
-        let answers = answer_groups(&sources, groups, calls.len(), workspace, &|group, sorted, points, answers| {
-            ask(unscored(group), sorted, points, answers)
-        });
+        let answers = answer_groups(
+            &sources,
+            groups,
+            (calls.len(), needs(calls)),
+            workspace,
+            &|group, rows, scratch, answers| {
+                ask(if bins_null { unscored(group) } else { [0.0; 2] }, rows, scratch, answers)
+            },
+        );
         calls.iter().zip(answers.map_err(failure)?).map(|(call, answers)| to_array(call, &answers)).collect()
     }
 }
@@ -291,7 +303,9 @@ impl<E: Answerable> State for Ranked<E, Frame<E>> {
         let ask = E::asker(std::slice::from_ref(call), &workspace);
         self.rows
             .sorted()
-            .and_then(|sorted| ask(self.reader.unscored.of(0), &sorted, &mut Vec::new(), &mut answers))
+            .and_then(|sorted| {
+                ask(self.reader.unscored.of(0), Ordered::Sorted(&sorted), &mut Scratch::default(), &mut answers)
+            })
             .map_err(failure)?;
         to_array(call, &answers[0])
     }

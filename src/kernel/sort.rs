@@ -84,6 +84,11 @@ impl<K: Sortable> Kernel<K> {
         cancel.check()
     }
 
+    /// Moves the keys below `pivot` to the front, and counts them.
+    pub fn partition(&self, keys: &mut [K], pivot: K) -> usize {
+        (if keys.len() > self.short_len { self } else { &Self::PORTABLE }.partition)(keys, pivot)
+    }
+
     fn quicksort(&self, keys: &mut [K], depth_limit: u32, cancel: &Cancel) {
         if keys.len() <= self.short_len {
             return (self.sort_short)(keys);
@@ -128,7 +133,7 @@ impl<K: Sortable> Kernel<K> {
 }
 
 /// Moves the items that are `below` to the front, and counts them.
-fn partition_without_branches<T>(items: &mut [T], is_below: impl Fn(&T) -> bool) -> usize {
+pub fn partition_without_branches<T>(items: &mut [T], is_below: impl Fn(&T) -> bool) -> usize {
     let mut below = 0;
     for i in 0..items.len() {
         let moves = is_below(&items[i]);

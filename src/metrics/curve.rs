@@ -22,9 +22,18 @@ impl<M: Mass> Point<M> {
 /// A curve too long to list, cut into pieces that can be traced in parallel.
 pub trait Pieces<M>: Sync {
     fn count(&self) -> usize;
+    /// Two points of the curve, without their keys, between which all of a piece's points lie.
+    fn bounds(&self, piece: usize) -> [Point<M>; 2];
     /// Hands over a piece's points in blocks, each led by the point before it.
     fn trace(&self, piece: usize, visit: &mut dyn FnMut(&[Point<M>]));
+
+    /// As [`Self::trace`], but may leave out the points between any bounds that are not `wanted`.
+    fn search(&self, piece: usize, _wanted: &Wanted<M>, visit: &mut dyn FnMut(&[Point<M>])) {
+        self.trace(piece, visit);
+    }
 }
+
+pub type Wanted<'a, M> = dyn Fn([Point<M>; 2]) -> bool + Sync + 'a;
 
 /// The origin, then one point for each distinct score, highest first.
 pub enum Points<'a, M> {
@@ -33,8 +42,10 @@ pub enum Points<'a, M> {
 }
 
 /// The operating points of a group.
-pub struct Curve<'a, M> {
+pub struct Curve<'a, M: Mass> {
     pub points: Points<'a, M>,
+    /// Twice the area under the ROC curve, in pairs, if it was counted without the points.
+    pub twice_area: Option<M::Product>,
     pub positives: M,
     pub negatives: M,
     /// Every mass here is the real one times this; see [`Mass::normaliser`].
@@ -90,6 +101,16 @@ impl<M: Mass> Curve<'_, M> {
 
     /// Folds blocks of points, each led by the point before it, and joins the parts in order.
     pub fn fold<A: Default + Send>(&self, add: impl Fn(&mut A, &[Point<M>]) + Sync, join: impl Fn(A, A) -> A) -> A {
+        self.fold_where(None, add, join)
+    }
+
+    /// As [`Self::fold`], but may leave out the points between any bounds that are not `wanted`.
+    fn fold_where<A: Default + Send>(
+        &self,
+        wanted: Option<&Wanted<M>>,
+        add: impl Fn(&mut A, &[Point<M>]) + Sync,
+        join: impl Fn(A, A) -> A,
+    ) -> A {
         match self.points {
             Points::Listed(points) => {
                 let mut whole = A::default();
@@ -99,10 +120,15 @@ impl<M: Mass> Curve<'_, M> {
             Points::Pieces(pieces) => {
                 let fold_piece = |piece| {
                     let mut part = A::default();
-                    pieces.trace(piece, &mut |block| add(&mut part, block));
+                    let visit = &mut |block: &[Point<M>]| add(&mut part, block);
+                    match wanted {
+                        None => pieces.trace(piece, visit),
+                        Some(wanted) if wanted(pieces.bounds(piece)) => pieces.search(piece, wanted, visit),
+                        Some(_) => {}
+                    }
                     part
                 };
-                let parts: Vec<A> = (0..pieces.count()).into_par_iter().map(fold_piece).collect();
+                let parts: Vec<A> = (0..pieces.count()).into_par_iter().with_max_len(1).map(fold_piece).collect();
                 parts.into_iter().reduce(join).unwrap_or_default()
             }
         }
@@ -124,8 +150,8 @@ impl<M: Mass> Curve<'_, M> {
 
     /// The best point of those allowed, the origin aside. Of equals, the highest threshold wins.
     ///
-    /// `beats` must compare a linear function of TP and FP, or a ratio of two. No point of a stretch
-    /// can then beat all corners of the box around it, which rules most stretches out unseen.
+    /// `allowed` and `beats` must each compare a linear function of TP and FP, or a ratio of two. No point of a
+    /// stretch can then do better than all corners of the box around it, which rules most stretches out unseen.
     pub fn best(
         &self,
         allowed: impl Fn(Point<M>) -> bool + Sync,
@@ -133,20 +159,30 @@ impl<M: Mass> Curve<'_, M> {
     ) -> Option<Point<M>> {
         const STRETCH: usize = 32;
         let better = |best: Point<M>, point: Point<M>| if beats(point, best) { point } else { best };
+        let best_of = |points: &mut dyn Iterator<Item = Point<M>>| {
+            points.filter(|&point| point.flagged() > M::default() && allowed(point)).reduce(better)
+        };
+        let may_hold_best = |[first, last]: [Point<M>; 2], to_beat: Option<Point<M>>| {
+            let corners = [Point { fp: first.fp, ..last }, Point { fp: last.fp, ..first }, first, last];
+            to_beat.is_none_or(|to_beat| !corners.into_iter().all(|corner| beats(to_beat, corner)))
+                && corners.into_iter().any(&allowed)
+        };
+        let best_bound = match self.points {
+            Points::Listed(_) => None,
+            Points::Pieces(pieces) => best_of(&mut (0..pieces.count()).map(|piece| pieces.bounds(piece)[1])),
+        };
         let add = |best: &mut Option<Point<M>>, points: &[Point<M>]| {
-            let stretches =
-                points[1..].chunks(STRETCH).map(|stretch| (stretch, stretch[0], stretch[stretch.len() - 1]));
-            let ends = stretches.clone().map(|(.., last)| last).filter(|&last| allowed(last));
-            let to_beat = best.iter().copied().chain(ends).reduce(better);
-            for (stretch, first, last) in stretches {
-                let corners = [Point { fp: first.fp, ..last }, Point { fp: last.fp, ..first }, first, last];
-                if to_beat.is_none_or(|to_beat| !corners.into_iter().all(|corner| beats(to_beat, corner))) {
-                    let mut candidates = stretch.iter().copied().filter(|&point| allowed(point));
-                    *best = best.or_else(|| candidates.next()).map(|first| candidates.fold(first, better));
-                }
+            let stretches = points[1..].chunks(STRETCH).map(|stretch| (stretch, stretch[stretch.len() - 1]));
+            let to_beat =
+                best_of(&mut best.iter().copied().chain(best_bound).chain(stretches.clone().map(|(_, last)| last)));
+            for (stretch, _) in stretches.filter(|&(stretch, last)| may_hold_best([stretch[0], last], to_beat)) {
+                let mut candidates = stretch.iter().copied().filter(|&point| allowed(point));
+                *best = best.or_else(|| candidates.next()).map(|first| candidates.fold(first, better));
             }
         };
-        self.fold(add, |a, b| a.into_iter().chain(b).reduce(better))
+        self.fold_where(Some(&|bounds| may_hold_best(bounds, best_bound)), add, |a, b| {
+            a.into_iter().chain(b).reduce(better)
+        })
     }
 
     /// Maps every point, with or without the origin.
@@ -156,10 +192,7 @@ impl<M: Mass> Curve<'_, M> {
             let skip = usize::from(!(origin && starts_at_origin));
             records.extend(points[skip..].iter().map(|&point| record(point)));
         };
-        self.fold(add, |mut a, b| {
-            a.extend(b);
-            a
-        })
+        self.fold(add, extended)
     }
 
     /// Cuts the scores into `bins` equal shares of `total`, by the mass that `flagged` finds in each point.
@@ -194,6 +227,11 @@ impl<M: Mass> Curve<'_, M> {
             a
         })
     }
+}
+
+pub fn extended<T>(mut a: Vec<T>, b: Vec<T>) -> Vec<T> {
+    a.extend(b);
+    a
 }
 
 /// The mass of each class among some rows.

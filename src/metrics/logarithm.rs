@@ -16,7 +16,12 @@ pub fn ln(x: f64) -> f64 {
     // ln(1 + f) = 2 artanh(s) = 2s + s × tail, and 2s = f − f²/2 + s × f²/2.
     let s = f / (2.0 + f);
     let (z, half_square, exponent) = (s * s, 0.5 * f * f, f64::from(exponent as i32));
-    let tail = (1..=10).rev().fold(0.0, |tail, n| z * (2.0 / f64::from(2 * n + 1) + tail));
+    // The odd and the even terms apart, so that neither waits for the other.
+    let terms = |first: i32| {
+        let factor = |n: i32| 2.0 / f64::from(4 * n + first);
+        (0..4).rev().fold(factor(4), |sum, n| factor(n) + z * z * sum)
+    };
+    let tail = z * (terms(3) + z * terms(5));
     exponent * LN_2_HIGH + (f - (half_square - (s * (half_square + tail) + exponent * LN_2_LOW)))
 }
 

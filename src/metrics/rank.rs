@@ -1,7 +1,7 @@
 //! Areas, curves and tables of a ranking.
 
 use super::answer::record;
-use super::curve::{Band, Curve, Point};
+use super::curve::{Band, Curve, Point, extended};
 use super::cutoff::widest_gap;
 use super::number::{Mass, Number, sum};
 
@@ -11,12 +11,17 @@ fn twice_trapezoid<M: Mass>(before: Point<M>, point: Point<M>) -> M::Product {
     (point.fp - before.fp).times(point.tp + before.tp)
 }
 
+#[inline]
+fn twice_area<M: Mass>(curve: &Curve<M>) -> M::Product {
+    curve.twice_area.unwrap_or_else(|| curve.sum(twice_trapezoid))
+}
+
 pub fn auc<M: Mass>(curve: &Curve<M>) -> f64 {
-    curve.sum(twice_trapezoid).over(curve.pairs() + curve.pairs()).min(1.0)
+    twice_area(curve).over(curve.pairs() + curve.pairs()).min(1.0)
 }
 
 pub fn gini<M: Mass>(curve: &Curve<M>) -> f64 {
-    (curve.sum(twice_trapezoid) - curve.pairs()).over(curve.pairs()).min(1.0)
+    (twice_area(curve) - curve.pairs()).over(curve.pairs()).min(1.0)
 }
 
 pub fn partial_auc<M: Mass>(curve: &Curve<M>, max_fpr: f64) -> f64 {
@@ -62,12 +67,28 @@ pub fn precision<M: Mass>(point: Point<M>) -> f64 {
 
 record!(RocPoint { threshold: Real, fpr: Real, tpr: Real });
 
+fn roc_point<M: Mass>(curve: &Curve<M>, point: Point<M>) -> RocPoint {
+    RocPoint { threshold: curve.threshold(point), fpr: curve.fpr(point), tpr: curve.tpr(point) }
+}
+
 pub fn roc_curve<M: Mass>(curve: &Curve<M>) -> Vec<RocPoint> {
-    curve.map(true, |point| RocPoint {
-        threshold: curve.threshold(point),
-        fpr: curve.fpr(point),
-        tpr: curve.tpr(point),
-    })
+    curve.map(true, |point| roc_point(curve, point))
+}
+
+/// Enough of the ROC curve to draw it: both ends of each step that crosses a fine grid, and the point of KS.
+pub fn roc_outline<M: Mass>(curve: &Curve<M>) -> Vec<RocPoint> {
+    /// The area is then off by less than one part in this many, and for any real model by far less.
+    const LINES: f64 = 8192.0;
+    let scales = [curve.positives, curve.negatives].map(|total| LINES / total.real());
+    let square = |point: Point<M>| [(point.tp.real() * scales[0]) as i32, (point.fp.real() * scales[1]) as i32];
+    let widest = widest_gap(curve, false).map(square);
+    let add = |kept: &mut Vec<RocPoint>, points: &[Point<M>]| {
+        for run in points[1..].chunk_by(|&a, &b| square(a) == square(b)) {
+            let step = if Some(square(run[0])) == widest { 1 } else { (run.len() - 1).max(1) };
+            kept.extend(run.iter().step_by(step).map(|&point| roc_point(curve, point)));
+        }
+    };
+    [vec![roc_point(curve, Point::default())], curve.fold(add, extended)].concat()
 }
 
 record!(PrPoint { threshold: Real, precision: Real, recall: Real });

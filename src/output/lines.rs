@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
+use datafusion::arrow::buffer::ScalarBuffer;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, SchemaRef};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::Result;
 
@@ -14,13 +16,17 @@ use super::{Encoder, Format, Pieces, Screen, Style, harmless, in_slices, spread}
 pub struct Lines {
     style: Style,
     screen: Screen,
+    /// The bytes that never need escaping.
+    is_plain: [bool; 256],
     /// Until it is handed out.
     header: String,
 }
 
 impl Lines {
     pub fn new(schema: &SchemaRef, style: Style, screen: Screen) -> Result<Self> {
-        let (schema, mut lines) = (spread_schema(schema)?, Self { style, screen, header: String::new() });
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || (byte == b'_' && style.format != Format::Markdown);
+        let is_plain = std::array::from_fn(|byte| is_plain(byte as u8));
+        let (schema, mut lines) = (spread_schema(schema)?, Self { style, screen, is_plain, header: String::new() });
         let (start, separator, end) = lines.frame();
         let names: Vec<_> = schema.fields().iter().map(|field| lines.escape(field.name())).collect();
         lines.header = format!("{start}{}{end}", names.join(separator));
@@ -44,37 +50,40 @@ impl Lines {
         }
     }
 
-    fn write(&self, rows: &RecordBatch) -> Result<String> {
-        let options = FormatOptions::new().with_null("NULL");
-        let is_safe = |data_type: &DataType| data_type.is_primitive() || *data_type == DataType::Boolean;
-        let columns = rows.columns().iter().map(|column| {
-            Ok((ArrayFormatter::try_new(column, &options)?, column.logical_nulls(), is_safe(column.data_type())))
-        });
+    fn write(&self, rows: &RecordBatch) -> Result<Vec<u8>> {
+        let columns = rows.columns().iter().map(|column| Ok((Column::of(column)?, column.logical_nulls())));
         let columns = columns.collect::<Result<Vec<_>>>()?;
-        let ((start, separator, end), mut cell, mut text) = (self.frame(), String::new(), String::new());
+        let (start, separator, end) = self.frame();
+        let (mut cell, mut text) = (String::new(), Vec::with_capacity(12 * columns.len() * rows.num_rows()));
+        let push = |text: &mut Vec<u8>, more: &str| match *more.as_bytes() {
+            [] => {}
+            [byte] => text.push(byte),
+            ref bytes => text.extend_from_slice(bytes),
+        };
         for row in 0..rows.num_rows() {
-            for (i, (formatter, nulls, is_safe)) in columns.iter().enumerate() {
-                text.push_str(if i == 0 { start } else { separator });
-                if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                    continue;
-                }
-                if *is_safe {
-                    formatter.value(row).write(&mut text)?;
-                } else {
-                    cell.clear();
-                    formatter.value(row).write(&mut cell)?;
-                    text.push_str(&self.escape(&cell));
+            for (i, (column, nulls)) in columns.iter().enumerate() {
+                push(&mut text, if i == 0 { start } else { separator });
+                match column {
+                    _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
+                    Column::Integers(values) => push(&mut text, itoa::Buffer::new().format(values[row])),
+                    Column::Doubles(values) => {
+                        push(&mut text, shortest(values[row], &mut zmij::Buffer::new(), &mut cell));
+                    }
+                    Column::Texts(texts) => push(&mut text, &self.escape(texts.value(row))),
+                    Column::Other { formatter, is_safe } => {
+                        cell.clear();
+                        formatter.value(row).write(&mut cell)?;
+                        push(&mut text, &if *is_safe { Cow::from(&cell) } else { self.escape(&cell) });
+                    }
                 }
             }
-            text.push_str(end);
+            push(&mut text, end);
         }
         Ok(text)
     }
 
     fn escape<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let is_plain =
-            |byte: u8| byte.is_ascii_alphanumeric() || (byte == b'_' && self.style.format != Format::Markdown);
-        if !text.is_empty() && text.bytes().all(is_plain) {
+        if !text.is_empty() && text.bytes().fold(true, |all, byte| all & self.is_plain[usize::from(byte)]) {
             return text.into();
         }
         if self.style.format == Format::Markdown {
@@ -86,6 +95,40 @@ impl Lines {
         let needs_quotes = text.is_empty() || text.trim() != text || text.contains(['"', ',', ';', '\t', '\n', '\r']);
         if needs_quotes { format!("\"{}\"", text.replace('"', "\"\"")).into() } else { text }
     }
+}
+
+/// The commonest types are written without Arrow's formatter, which takes twice as long.
+enum Column<'a> {
+    Integers(ScalarBuffer<i64>),
+    Doubles(&'a [f64]),
+    Texts(&'a StringViewArray),
+    Other { formatter: ArrayFormatter<'a>, is_safe: bool },
+}
+
+impl<'a> Column<'a> {
+    fn of(column: &'a ArrayRef) -> Result<Self> {
+        Ok(match column.data_type() {
+            own if own.is_signed_integer() => {
+                Self::Integers(cast(column, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone())
+            }
+            DataType::Float64 => Self::Doubles(column.as_primitive::<Float64Type>().values()),
+            DataType::Utf8View => Self::Texts(column.as_string_view()),
+            own => Self::Other {
+                formatter: ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL"))?,
+                is_safe: own.is_primitive() || *own == DataType::Boolean,
+            },
+        })
+    }
+}
+
+/// As Arrow writes it, which has no plus sign in an exponent.
+fn shortest<'a>(value: f64, buffer: &'a mut zmij::Buffer, spare: &'a mut String) -> &'a str {
+    let text = buffer.format(value);
+    if value.abs() < 1e15 {
+        return text;
+    }
+    *spare = text.replace('+', "");
+    spare
 }
 
 fn escape_markdown(text: &str) -> String {
@@ -111,9 +154,10 @@ impl Encoder for Lines {
     }
 
     fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        for text in std::iter::once(std::mem::take(&mut self.header)).chain(in_slices(piece, |rows| self.write(rows))?)
+        for text in std::iter::once(std::mem::take(&mut self.header).into_bytes())
+            .chain(in_slices(piece, |rows| self.write(rows))?)
         {
-            self.screen.emit(text.as_bytes(), out);
+            self.screen.emit(&text, out);
         }
         Ok(())
     }

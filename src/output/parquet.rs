@@ -2,21 +2,35 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Float64Type, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::{DEFAULT_MAX_ROW_GROUP_ROW_COUNT, WriterProperties};
 use datafusion::parquet::file::writer::SerializedFileWriter;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Encoder;
 
+/// So many rows are encoded at a time, which repays waking the threads.
+const STRIDE: usize = 1 << 17;
+const STRIDE_BYTES: usize = 1 << 23;
+
 pub struct Parquet {
     schema: SchemaRef,
-    file: SerializedFileWriter<Vec<u8>>,
+    pending: Vec<RecordBatch>,
+    pending_rows: usize,
+    pending_bytes: usize,
+    /// Started by the first rows, which decide its encodings.
+    file: Option<File>,
+}
+
+struct File {
+    writer: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     /// The open row group, if it has rows.
     columns: Vec<ArrowColumnWriter>,
@@ -25,17 +39,53 @@ pub struct Parquet {
 
 impl Parquet {
     pub fn new(schema: &SchemaRef) -> Result<Self> {
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let (file, factory) =
-            ArrowWriter::try_new(Vec::new(), Arc::clone(schema), Some(properties))?.into_serialized_writer()?;
-        Ok(Self { schema: Arc::clone(schema), file, factory, columns: Vec::new(), rows: 0 })
+        // A type that Parquet lacks is refused before any row is waited for.
+        File::new(schema, &[])?;
+        Ok(Self { schema: Arc::clone(schema), pending: Vec::new(), pending_rows: 0, pending_bytes: 0, file: None })
+    }
+
+    fn write_pending(&mut self) -> Result<&mut File> {
+        let file = self.file.take().map_or_else(|| File::new(&self.schema, &self.pending), Ok)?;
+        let file = self.file.insert(file);
+        file.write(&self.schema, &self.pending, self.pending_rows)?;
+        (self.pending, self.pending_rows, self.pending_bytes) = Default::default();
+        Ok(file)
+    }
+}
+
+impl File {
+    fn new(schema: &SchemaRef, first: &[RecordBatch]) -> Result<Self> {
+        let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        for (field, column) in first.iter().take(1).flat_map(|batch| schema.fields().iter().zip(batch.columns())) {
+            if has_distinct_floats(column)? {
+                properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+            }
+        }
+        let (writer, factory) =
+            ArrowWriter::try_new(Vec::new(), Arc::clone(schema), Some(properties.build()))?.into_serialized_writer()?;
+        Ok(Self { writer, factory, columns: Vec::new(), rows: 0 })
+    }
+
+    fn write(&mut self, schema: &Schema, batches: &[RecordBatch], rows: usize) -> Result<()> {
+        if self.rows == 0 {
+            self.columns = self.factory.create_column_writers(self.writer.flushed_row_groups().len())?;
+        }
+        let leaves_of = |batch: &RecordBatch| {
+            let columns = schema.fields().iter().zip(batch.columns());
+            columns.map(|(field, column)| compute_leaves(field, column)).flatten_ok().collect::<Result<Vec<_>, _>>()
+        };
+        let leaves = batches.par_iter().map(leaves_of).collect::<Result<Vec<_>, _>>()?;
+        let columns = self.columns.par_iter_mut().enumerate().with_max_len(1);
+        columns.try_for_each(|(i, column)| leaves.iter().try_for_each(|leaves| column.write(&leaves[i])))?;
+        self.rows += rows;
+        if self.rows >= DEFAULT_MAX_ROW_GROUP_ROW_COUNT { self.close_row_group() } else { Ok(()) }
     }
 
     fn close_row_group(&mut self) -> Result<()> {
         if std::mem::take(&mut self.rows) > 0 {
-            let mut group = self.file.next_row_group()?;
-            for column in self.columns.drain(..) {
-                column.close()?.append_to_row_group(&mut group)?;
+            let mut group = self.writer.next_row_group()?;
+            for column in self.columns.par_drain(..).map(ArrowColumnWriter::close).collect::<Result<Vec<_>, _>>()? {
+                column.append_to_row_group(&mut group)?;
             }
             group.close()?;
         }
@@ -43,28 +93,32 @@ impl Parquet {
     }
 }
 
+/// Whether a column is of floats that hardly repeat. Each row group would build a dictionary, and give it up.
+fn has_distinct_floats(column: &ArrayRef) -> Result<bool> {
+    if !column.data_type().is_floating() {
+        return Ok(false);
+    }
+    let values = cast(column, &DataType::Float64)?;
+    let distinct = values.as_primitive::<Float64Type>().iter().flatten().map(f64::to_bits).unique().count();
+    Ok(100 * distinct > 99 * (column.len() - column.null_count()))
+}
+
 impl Encoder for Parquet {
     fn encode(&mut self, piece: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        if self.rows == 0 {
-            self.columns = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-        }
-        let mut leaves = Vec::new();
-        for (field, column) in self.schema.fields().iter().zip(piece.columns()) {
-            leaves.extend(compute_leaves(field, column)?);
-        }
-        self.columns.par_iter_mut().zip(leaves).try_for_each(|(column, leaf)| column.write(&leaf))?;
-        self.rows += piece.num_rows();
-        if self.rows >= DEFAULT_MAX_ROW_GROUP_ROW_COUNT {
-            self.close_row_group()?;
-            out.append(self.file.inner_mut());
+        self.pending.push(piece.clone());
+        self.pending_rows += piece.num_rows();
+        self.pending_bytes += piece.get_array_memory_size();
+        if self.pending_rows >= STRIDE || self.pending_bytes >= STRIDE_BYTES {
+            out.append(self.write_pending()?.writer.inner_mut());
         }
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        self.close_row_group()?;
-        self.file.finish()?;
-        out.append(self.file.inner_mut());
+        let file = self.write_pending()?;
+        file.close_row_group()?;
+        file.writer.finish()?;
+        out.append(file.writer.inner_mut());
         Ok(())
     }
 }

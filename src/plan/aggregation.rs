@@ -15,6 +15,7 @@ use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy, evaluate_group_by};
 use datafusion::physical_plan::empty::EmptyExec;
 
+use super::rollup::Rollup;
 use super::threshold;
 use crate::functions::{Call, RANK_STATE_TYPES, function_of, plain_type};
 
@@ -36,6 +37,8 @@ pub struct Aggregation {
     pub stage: Stage,
     pub group_by: PhysicalGroupBy,
     pub key_types: Vec<DataType>,
+    /// For ROLLUP and CUBE, unless the work is in stages.
+    pub rollup: Option<Rollup>,
     /// Every argument and filter, once unless it is volatile.
     inputs: Vec<Input>,
     /// Of the inputs, or in the final stage of the states.
@@ -142,6 +145,7 @@ impl Aggregation {
             } else {
                 schema
             },
+            rollup: (stage == Stage::Whole).then(|| Rollup::of(&group_by)).flatten(),
             key_types,
             group_by,
             inputs,

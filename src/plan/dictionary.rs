@@ -51,12 +51,12 @@ pub fn keep_dictionaries(plan: &Arc<dyn ExecutionPlan>, wanted: &BTreeSet<usize>
     Arc::clone(plan).replace_children(vec![input], ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))
 }
 
-fn columns(expression: &Arc<dyn PhysicalExpr>) -> BTreeSet<usize> {
+pub fn columns(expression: &Arc<dyn PhysicalExpr>) -> BTreeSet<usize> {
     collect_columns(expression).iter().map(Column::index).collect()
 }
 
 /// The input columns that a projection uses for nothing but to hand them on as `wanted` ones.
-fn passed_through(projection: &[ProjectionExpr], wanted: &BTreeSet<usize>) -> BTreeSet<usize> {
+pub fn passed_through(projection: &[ProjectionExpr], wanted: &BTreeSet<usize>) -> BTreeSet<usize> {
     let (mut passed, mut used) = (BTreeSet::new(), BTreeSet::new());
     for (output, ProjectionExpr { expr, .. }) in projection.iter().enumerate() {
         let set = if wanted.contains(&output) && expr.is::<Column>() { &mut passed } else { &mut used };

@@ -17,6 +17,7 @@ use rayon::prelude::*;
 use super::aggregation::{Aggregation, Stage};
 use super::buckets::{BUCKETS, Buckets, Order};
 use super::resources::Resources;
+use super::states::States;
 use super::table::{SealedTable, Table};
 use crate::functions::failure;
 use crate::kernel::CancelOnDrop;
@@ -35,7 +36,8 @@ pub async fn run(
     resources: Arc<Resources>,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
     let cancel = CancelOnDrop(resources.workspace.cancel.clone());
-    let mut readers = read(&aggregation, &input, &resources).await?;
+    let states = Arc::new(States::new(&aggregation, &resources, input.output_partitioning().partition_count()));
+    let mut readers = read(&aggregation, &input, &states, &resources).await?;
     readers.retain(|reader| reader.table.len() > 0);
     if readers.is_empty() && aggregation.stage == Stage::Final {
         return Ok(stream::empty().boxed());
@@ -46,7 +48,7 @@ pub async fn run(
     let batch_size = resources.context.session_config().batch_size();
     let is_large = |table: &Table| table.len() > BUCKETS && table.unspillable() > MAX_JOINED_BYTES;
     let answers = if readers.iter().any(|reader| reader.buckets.is_some() || is_large(&reader.table)) {
-        let all = Arc::new(resources.spawn(|_| ByBucket::new(aggregation, readers)).await?);
+        let all = Arc::new(resources.spawn(|_| ByBucket::new(states, readers)).await?);
         let threads = resources.threads.current_num_threads();
         let answer = move |bucket| {
             let all = Arc::clone(&all);
@@ -54,7 +56,8 @@ pub async fn run(
         };
         stream::iter(0..BUCKETS).map(answer).buffered(threads + 1).boxed()
     } else {
-        stream::once(resources.spawn(|resources| answer_whole(readers, &resources.workspace))).boxed()
+        stream::once(resources.spawn(move |resources| answer_whole(&aggregation, readers, &resources.workspace)))
+            .boxed()
     };
     let slices = move |batch: RecordBatch| {
         let _held_until_the_stream_ends = &cancel;
@@ -70,14 +73,16 @@ pub async fn run(
 async fn read(
     aggregation: &Arc<Aggregation>,
     input: &Arc<dyn ExecutionPlan>,
+    states: &Arc<States>,
     resources: &Arc<Resources>,
 ) -> Result<Vec<Reader>> {
     let partitions = input.output_partitioning().partition_count();
     let mut tasks = JoinSet::new();
-    for partition in 0..partitions {
+    for (partition, table) in Table::for_readers(aggregation, partitions)?.into_iter().enumerate() {
         let reader = Reader {
-            table: Table::new(aggregation)?,
+            table,
             buckets: None,
+            states: Arc::clone(states),
             reservation: resources.reservation(),
             workspace: resources.workspace.share(partitions),
         };
@@ -98,6 +103,7 @@ struct Reader {
     table: Table,
     /// Takes all further rows once the table has grown too large.
     buckets: Option<Buckets>,
+    states: Arc<States>,
     reservation: MemoryReservation,
     /// Its budget is also the most that this reader holds.
     workspace: Workspace,
@@ -115,12 +121,14 @@ impl Reader {
                 continue;
             }
             let (key_sets, inputs) = aggregation.evaluate(&batch)?;
-            for keys in key_sets {
-                match &mut self.buckets {
-                    Some(buckets) => {
-                        buckets.push(&keys, &inputs).map(|()| resources.bucketed_rows.add(batch.num_rows()))?;
-                    }
-                    None => self.table.update(&keys, &inputs, batch.num_rows())?,
+            match (&mut self.buckets, &aggregation.rollup) {
+                (Some(buckets), _) => {
+                    key_sets.iter().try_for_each(|keys| buckets.push(keys, &inputs))?;
+                    resources.bucketed_rows.add(key_sets.len() * batch.num_rows());
+                }
+                (None, Some(rollup)) => self.table.update(rollup.finest_keys(&key_sets), &inputs, batch.num_rows())?,
+                (None, None) => {
+                    key_sets.iter().try_for_each(|keys| self.table.update(keys, &inputs, batch.num_rows()))?;
                 }
             }
             let unspillable = self.table.unspillable();
@@ -129,11 +137,10 @@ impl Reader {
             if too_large && self.buckets.is_none() {
                 self.buckets = Some(Buckets::new(&aggregation));
             }
-            if !self.fits() {
+            if !self.fits() || self.buckets.as_ref().is_some_and(|buckets| self.states.wants(buckets)) {
                 self = resources.spawn(|_| self.spill()).await?;
             }
         }
-        resources.counted_rows.add(self.table.counted_rows());
         self.buckets.iter_mut().try_for_each(Buckets::seal)?;
         Ok(self)
     }
@@ -148,7 +155,7 @@ impl Reader {
 
     fn spill(mut self) -> Result<Self> {
         self.table.spill(&self.workspace)?;
-        self.buckets.iter_mut().try_for_each(|buckets| buckets.spill(&self.workspace))?;
+        self.buckets.iter_mut().try_for_each(|buckets| self.states.drain(buckets, &self.workspace))?;
         let (left, share) = (self.table.unspillable(), self.workspace.budget);
         // Others may fill the pool with what they can spill, so its own share is never refused.
         // Nor is a table that has stopped growing.
@@ -162,20 +169,20 @@ impl Reader {
 }
 
 /// Answers few groups, in one table.
-fn answer_whole(mut readers: Vec<Reader>, workspace: &Workspace) -> Result<RecordBatch> {
-    let Reader { mut table, reservation, .. } = readers.remove(0);
-    let mut reservations = vec![reservation];
-    for reader in readers {
-        let other = Arc::new(reader.table.seal()?);
-        table.join(&other, &Vec::from_iter(0..other.len as u32))?;
-        reservations.push(reader.reservation);
+fn answer_whole(aggregation: &Arc<Aggregation>, readers: Vec<Reader>, workspace: &Workspace) -> Result<RecordBatch> {
+    let (mut tables, _reservations): (Vec<_>, Vec<_>) =
+        readers.into_iter().map(|reader| (reader.table, reader.reservation)).unzip();
+    let mut table = if aggregation.rollup.is_some() { Table::new(aggregation)? } else { tables.remove(0) };
+    for other in tables {
+        let other = Arc::new(other.seal()?);
+        table.join(&other, &other.all())?;
     }
     table.answer(workspace)
 }
 
 /// Answers many groups, in one table for each bucket.
 struct ByBucket {
-    aggregation: Arc<Aggregation>,
+    states: Arc<States>,
     /// The groups from before the buckets, each table's ordered by bucket.
     tables: Vec<(Arc<SealedTable>, Order, Vec<u32>)>,
     buckets: Vec<Buckets>,
@@ -183,7 +190,7 @@ struct ByBucket {
 }
 
 impl ByBucket {
-    fn new(aggregation: Arc<Aggregation>, readers: Vec<Reader>) -> Result<Self> {
+    fn new(states: Arc<States>, readers: Vec<Reader>) -> Result<Self> {
         let seal = |Reader { table, buckets, reservation, .. }| {
             let table = table.seal()?;
             let (order, groups) = Order::of(&table.keys)?;
@@ -191,11 +198,11 @@ impl ByBucket {
         };
         let (tables, buckets, reservations): (_, Vec<_>, _) =
             multiunzip(readers.into_par_iter().map(seal).collect::<Result<Vec<_>>>()?);
-        Ok(Self { aggregation, tables, buckets: buckets.into_iter().flatten().collect(), _reservations: reservations })
+        Ok(Self { states, tables, buckets: buckets.into_iter().flatten().collect(), _reservations: reservations })
     }
 
     fn answer(&self, bucket: usize, workspace: &Workspace) -> Result<RecordBatch> {
-        let (mut table, workspace) = (Table::new(&self.aggregation)?, workspace.share(2));
+        let (mut table, workspace) = (self.states.take(bucket)?, workspace.share(2));
         // First, as they were read: only the first piece of a group's state has its ordinary aggregates.
         for (other, order, groups) in &self.tables {
             table.join(other, &groups[order.rows(bucket)])?;

@@ -13,15 +13,14 @@ use futures::channel::oneshot;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::kernel::Cancel;
-use crate::state::workspace::{Disk, Workspace, spill_error};
+use crate::state::workspace::{Disk, Strategy, Workspace, spill_error};
 
 pub struct Resources {
     pub context: Arc<TaskContext>,
     /// Half of the memory limit. The other half is for the rows that are held.
     pub workspace: Workspace,
     pub threads: ThreadPool,
-    /// For EXPLAIN ANALYZE: the rows that were counted instead of sorted, and those set aside in buckets.
-    pub counted_rows: Count,
+    /// For EXPLAIN ANALYZE: the rows that were set aside in buckets.
     pub bucketed_rows: Count,
 }
 
@@ -35,10 +34,12 @@ impl Resources {
         let threads = threads
             .map_err(|error| exec_datafusion_err!("cannot start threads: {error}; ask for fewer with --threads"))?;
         let disk = Arc::new(SessionDisk { context: Arc::clone(&context), metrics: SpillMetrics::new(metrics, 0) });
-        let workspace = Workspace { budget: limit / 2, cancel: Cancel::default(), disk: Some(disk) };
-        let [counted_rows, bucketed_rows] =
-            ["counted_rows", "bucketed_rows"].map(|name| MetricBuilder::new(metrics).counter(name, 0));
-        Ok(Arc::new(Self { context, workspace, threads, counted_rows, bucketed_rows }))
+        let counter = |name| MetricBuilder::new(metrics).counter(name, 0);
+        let rows = Strategy::ALL.map(|strategy| counter(format!("{strategy:?}_rows").to_lowercase()));
+        let observer = Arc::new(move |strategy: Strategy, more| rows[strategy as usize].add(more));
+        let workspace =
+            Workspace { budget: limit / 2, cancel: Cancel::default(), disk: Some(disk), observer: Some(observer) };
+        Ok(Arc::new(Self { context, workspace, threads, bucketed_rows: counter("bucketed_rows".into()) }))
     }
 
     pub fn reservation(&self) -> MemoryReservation {

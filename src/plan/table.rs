@@ -13,7 +13,9 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use super::aggregation::{Aggregation, Output, Stage};
 use super::distinct::DistinctTexts;
 use super::partial::cut_into_pieces;
+use super::rollup::Rollup;
 use crate::functions::{Interner, RANK_STATE_TYPES, RankStore, StorePart, for_each_clean, rank_store};
+use crate::state::ranked::Members;
 use crate::state::workspace::Workspace;
 
 pub struct Table {
@@ -24,22 +26,45 @@ pub struct Table {
     rankings: Vec<Box<dyn RankStore>>,
     others: Vec<Box<dyn GroupsAccumulator>>,
     /// Ranked rows are not copied from table to table: each stays in the table that read it, and
-    /// this has that table's number for each group here.
-    joined: Vec<(Arc<SealedTable>, Vec<Option<u32>>)>,
+    /// this has that table's groups for each group here.
+    joined: Vec<(Arc<SealedTable>, Members)>,
     groups: Vec<usize>,
 }
 
 /// A table that takes no more rows, and whose groups other tables join.
 pub struct SealedTable {
+    /// Of each group; in a rollup, once for each grouping set.
     pub keys: Vec<ArrayRef>,
-    pub len: usize,
+    len: usize,
     rankings: Vec<Box<dyn RankStore>>,
     others: Vec<Vec<ArrayRef>>,
 }
 
+impl SealedTable {
+    /// The rows of `keys`.
+    pub fn all(&self) -> Vec<u32> {
+        (0..self.keys.first().map_or(self.len, |keys| keys.len()) as u32).collect()
+    }
+}
+
 impl Table {
     pub fn new(aggregation: &Arc<Aggregation>) -> Result<Self> {
-        let key_types = &aggregation.key_types;
+        Self::keyed(aggregation, &aggregation.key_types)
+    }
+
+    /// One for each reader. In a rollup they hold only the finest groups.
+    pub fn for_readers(aggregation: &Arc<Aggregation>, readers: usize) -> Result<Vec<Self>> {
+        let all = &aggregation.key_types[..];
+        let key_types = if aggregation.rollup.is_some() { Rollup::without_set(all) } else { all };
+        let first = Self::new(aggregation)?;
+        let sibling = |_| {
+            let rankings = first.rankings.iter().map(|store| store.sibling()).collect();
+            Ok(Self { rankings, ..Self::keyed(aggregation, key_types)? })
+        };
+        (0..readers).map(sibling).collect()
+    }
+
+    fn keyed(aggregation: &Arc<Aggregation>, key_types: &[DataType]) -> Result<Self> {
         Ok(Self {
             keys: (!key_types.is_empty()).then(|| Interner::new(key_types)).transpose()?,
             len: 0,
@@ -123,30 +148,36 @@ impl Table {
 
     pub fn seal(mut self) -> Result<SealedTable> {
         self.rankings.iter_mut().for_each(|store| store.seal());
+        let keys = self.keys.map(Interner::into_values).transpose()?.unwrap_or_default();
         Ok(SealedTable {
-            keys: self.keys.map(Interner::into_values).transpose()?.unwrap_or_default(),
+            keys: match &self.aggregation.rollup {
+                Some(rollup) => rollup.expand(keys, &self.aggregation.key_types)?,
+                None => keys,
+            },
             len: self.len,
             rankings: self.rankings,
             others: self.others.iter_mut().map(|accumulator| accumulator.state(EmitTo::All)).collect::<Result<_>>()?,
         })
     }
 
-    /// Takes in the `chosen` groups of `other`, which are in ascending order.
+    /// Takes in the groups of `other` at the `chosen` rows of its keys.
     pub fn join(&mut self, other: &Arc<SealedTable>, chosen: &[u32]) -> Result<()> {
         if chosen.is_empty() {
             return Ok(());
         }
-        let indices = UInt32Array::from(chosen.to_vec());
-        let choose = |arrays: &[ArrayRef]| {
-            if chosen.len() == other.len { Ok(arrays.to_vec()) } else { take_arrays(arrays, &indices, None) }
+        let members: Vec<_> = chosen.iter().map(|row| row % other.len as u32).collect();
+        let choose = |arrays: &[ArrayRef], rows: &[u32]| {
+            if arrays.first().is_none_or(|array| rows.iter().copied().eq(0..array.len() as u32)) {
+                return Ok(arrays.to_vec());
+            }
+            take_arrays(arrays, &UInt32Array::from(rows.to_vec()), None)
         };
-        self.find_groups(&choose(&other.keys)?, chosen.len())?;
+        self.find_groups(&choose(&other.keys, chosen)?, chosen.len())?;
         for (accumulator, state) in self.others.iter_mut().zip(&other.others) {
-            accumulator.merge_batch(&choose(state)?, &self.groups, self.len)?;
+            accumulator.merge_batch(&choose(state, &members)?, &self.groups, self.len)?;
         }
-        let mut numbers = vec![None; self.len];
-        self.groups.iter().zip(chosen).for_each(|(&group, &number)| numbers[group] = Some(number));
-        self.joined.push((Arc::clone(other), numbers));
+        let groups: Vec<_> = self.groups.iter().map(|&group| group as u32).collect();
+        self.joined.push((Arc::clone(other), Members::listed(&members, &groups, self.len)));
         Ok(())
     }
 
@@ -156,17 +187,10 @@ impl Table {
             return Ok(RecordBatch::new_empty(Arc::clone(schema)));
         }
         self.rankings.iter_mut().for_each(|store| store.seal());
-        let numberings = self.joined.iter().map(|(_, numbers)| |group: usize| Some((*numbers.get(group)?)? as usize));
-        let numberings: Vec<_> = numberings.collect();
         let mut ranked = Vec::new();
         for (i, ((_, calls), own)) in rankings.iter().zip(&self.rankings).enumerate() {
-            let mut parts: Vec<StorePart> = vec![(&**own, &Some)];
-            parts.extend(
-                self.joined
-                    .iter()
-                    .zip(&numberings)
-                    .map(|((table, _), numbering)| (&*table.rankings[i], numbering as _)),
-            );
+            let mut parts: Vec<StorePart> = vec![(&**own, &Members::Same)];
+            parts.extend(self.joined.iter().map(|(table, members)| (&*table.rankings[i], members)));
             ranked.push(own.answer_all(calls, &parts, 0..self.len, workspace)?);
         }
 
@@ -182,10 +206,6 @@ impl Table {
 
     pub fn spill(&mut self, workspace: &Workspace) -> Result<()> {
         self.rankings.iter_mut().try_for_each(|store| store.spill(workspace))
-    }
-
-    pub fn counted_rows(&self) -> usize {
-        self.rankings.iter().map(|store| store.counted_rows()).sum()
     }
 
     /// The bytes that a spill would free.

@@ -18,6 +18,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use super::names::{Spelled, Spellings};
 use super::{Rows, Session, message, stray, syntax, thresholds};
 use crate::fault::of_panic;
+use crate::plan::with_outlines;
 use crate::source::{Column, FileTable, Guess, file_scans, lock, reads_all_first};
 use crate::{host, sql};
 
@@ -59,11 +60,18 @@ impl Session {
     /// # Errors
     /// If the statement is wrong or fails; [`message`](crate::message) words the error for people.
     pub async fn run(&self, sql: &str) -> Result<Rows> {
-        let guess = Guess::new(&self.catalog);
-        self.run_on(sql, &guess).await.map_err(|error| stray::explain(error, sql, &guess.tables()))
+        self.run_for(sql, false).await
     }
 
-    async fn run_on(&self, sql: &str, guess: &Arc<Guess>) -> Result<Rows> {
+    /// As [`Self::run`]. If the result `is_drawn`, its ROC curves have only the points that a plot needs.
+    #[doc(hidden)]
+    pub async fn run_for(&self, sql: &str, is_drawn: bool) -> Result<Rows> {
+        let guess = Guess::new(&self.catalog);
+        self.run_on(sql, &guess, is_drawn).await.map_err(|error| stray::explain(error, sql, &guess.tables()))
+    }
+
+    async fn run_on(&self, sql: &str, guess: &Arc<Guess>, is_drawn: bool) -> Result<Rows> {
+        let prepared = |physical| if is_drawn { with_outlines(&physical) } else { Ok(physical) };
         // Other statements keep what they read, so they cannot be started again.
         let doubt = if syntax::is_query(&syntax::parse(sql)?) { Doubt::Types } else { Doubt::UnusedParts };
         loop {
@@ -75,12 +83,12 @@ impl Session {
                 let frame = host::execute(&self.context, plan).await?;
                 let is_result =
                     !frame.schema().fields().is_empty() && !matches!(frame.logical_plan(), LogicalPlan::Dml(_));
-                let (physical, (state, plan)) = (frame.create_physical_plan().await?, frame.into_parts());
+                let (physical, (state, plan)) = (prepared(frame.create_physical_plan().await?)?, frame.into_parts());
                 let (batches, _) = first_rows(self.start(&physical, &plan, &state, tables)?, 0).await?;
                 return Ok(Rows { batches, is_result, files });
             };
             let attempt = async {
-                let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
+                let physical = prepared(state.query_planner().create_physical_plan(&optimized, &state).await?)?;
                 let is_blocking = reads_all_first(&physical);
                 let batches = self.start(&physical, &plan, &state, tables)?;
                 let (batches, has_ended) = first_rows(batches, if is_blocking { 0 } else { SHORT_ROWS }).await?;

@@ -8,6 +8,7 @@
 pub struct Codes<K> {
     table: Vec<u32>,
     keys: Vec<K>,
+    new_items: Vec<u32>,
 }
 
 const VACANT: u32 = u32::MAX;
@@ -16,7 +17,7 @@ const FEW_KEYS: usize = 1 << 16;
 
 impl<K> Default for Codes<K> {
     fn default() -> Self {
-        Self { table: vec![VACANT; 64], keys: Vec::new() }
+        Self { table: vec![VACANT; 64], keys: Vec::new(), new_items: Vec::new() }
     }
 }
 
@@ -26,6 +27,11 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
         &self.keys
     }
 
+    /// The places of the items that brought a new key, when items were last encoded.
+    pub fn new_items(&self) -> &[u32] {
+        &self.new_items
+    }
+
     pub fn size(&self) -> usize {
         size_of_val(&self.table[..]) + self.keys.capacity() * size_of::<K>()
     }
@@ -33,6 +39,7 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
     /// Replaces `codes` with the code of each item's key.
     pub fn encode<T>(&mut self, items: &[T], key: impl Fn(&T) -> K, codes: &mut Vec<u32>) {
         codes.resize(items.len(), 0);
+        self.new_items.clear();
         let mut done = 0;
         while done < items.len() {
             // The table holds still in this loop, which runs until a key is not at home.
@@ -46,14 +53,14 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
                 done += 1;
             }
             if let Some(item) = items.get(done) {
-                codes[done] = self.find_or_insert(key(item));
+                codes[done] = self.find_or_insert(key(item), done);
                 done += 1;
             }
         }
     }
 
     #[inline(never)]
-    fn find_or_insert(&mut self, key: K) -> u32 {
+    fn find_or_insert(&mut self, key: K, item: usize) -> u32 {
         let slot = self.slot(key);
         if self.table[slot] != VACANT {
             return self.table[slot];
@@ -61,6 +68,7 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
         let code = self.keys.len() as u32;
         self.table[slot] = code;
         self.keys.push(key);
+        self.new_items.push(item as u32);
         let slots_per_key = if self.keys.len() <= FEW_KEYS { 8 } else { 2 };
         if self.keys.len() * slots_per_key > self.table.len() {
             self.table = vec![VACANT; 4 * self.table.len()];

@@ -17,17 +17,40 @@ pub trait Disk: Send + Sync {
     fn record(&self, rows: usize, bytes: usize);
 }
 
+/// How a group's ranked rows are put in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// Its scores take few values, whose rows were counted.
+    Counted,
+    /// In ranges of score, within which pairs are counted without a sort.
+    Ranged,
+    /// Gathered and sorted whole.
+    Sorted,
+    /// Merged on disk, being larger than the budget.
+    Merged,
+}
+
+impl Strategy {
+    pub const ALL: [Self; 4] = [Self::Counted, Self::Ranged, Self::Sorted, Self::Merged];
+}
+
 #[derive(Clone)]
 pub struct Workspace {
     /// Bytes for sorting, beyond the rows that are already held.
     pub budget: usize,
     pub cancel: Cancel,
     pub disk: Option<Arc<dyn Disk>>,
+    /// Is told how many rows took each strategy.
+    pub observer: Option<Arc<dyn Fn(Strategy, usize) + Send + Sync>>,
 }
 
 impl Workspace {
     pub fn unlimited() -> Self {
-        Self { budget: usize::MAX, cancel: Cancel::default(), disk: None }
+        Self { budget: usize::MAX, cancel: Cancel::default(), disk: None, observer: None }
+    }
+
+    pub fn report(&self, strategy: Strategy, rows: usize) {
+        self.observer.iter().for_each(|observer| observer(strategy, rows));
     }
 
     pub fn room_for<T>(&self) -> usize {

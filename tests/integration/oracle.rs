@@ -20,10 +20,10 @@ struct Row {
 /// The weight of the negatives and of the positives at each distinct score.
 type Scores = Vec<(f64, [f64; 2])>;
 
-fn scores_by_group(rows: &[Row], weight: fn(&Row) -> f64) -> Vec<Scores> {
+fn scores_by_group(rows: &[Row], weight: fn(&Row) -> f64, group: fn(&Row) -> i64) -> Vec<Scores> {
     let mut groups = BTreeMap::<i64, BTreeMap<u64, [f64; 2]>>::new();
     for row in rows {
-        groups.entry(row.group).or_default().entry(row.score.to_bits()).or_default()[usize::from(row.positive)] +=
+        groups.entry(group(row)).or_default().entry(row.score.to_bits()).or_default()[usize::from(row.positive)] +=
             weight(row);
     }
     let scores = |scores: BTreeMap<u64, [f64; 2]>| {
@@ -67,8 +67,7 @@ fn draw(rows: usize, groups: i64, values: usize) -> Vec<Row> {
     (0..rows).map(row).collect()
 }
 
-/// `paths` are the counters of EXPLAIN ANALYZE that must not be zero.
-fn check(rows: &[Row], memory_limit: usize, paths: &[&str]) {
+fn session_on(rows: &[Row], memory_limit: usize) -> Session {
     let column = |value: fn(&Row) -> f64| Arc::new(Float64Array::from_iter_values(rows.iter().map(value)));
     let table = batch([
         ("g", Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.group)))),
@@ -78,49 +77,105 @@ fn check(rows: &[Row], memory_limit: usize, paths: &[&str]) {
     ]);
     let session = Session::builder().threads(2).memory_limit(memory_limit).build().unwrap();
     register(session.context(), &table, 8192, 2);
-    let sql = "SELECT g, auc(y, p), ks(y, p), auc(y, p, w), ks(y, p, w) FROM t GROUP BY g";
-    let found = block_on(run(&session, sql));
-    let columns: Vec<_> = found.columns().iter().map(|column| reals(column)).collect();
-    let mut order: Vec<_> = (0..found.num_rows()).collect();
-    order.sort_by_key(|&row| columns[0][row].map(|group| group as i64));
+    session
+}
 
-    let (counted, weighted) = (scores_by_group(rows, |_| 1.0), scores_by_group(rows, |row| row.weight));
-    assert_eq!(order.len(), counted.len());
-    for (row, (counted, weighted)) in order.into_iter().zip(counted.iter().zip(&weighted)) {
-        assert_eq!([columns[1][row], columns[2][row]], brute_force(counted));
-        for (found, expected) in [columns[3][row], columns[4][row]].into_iter().zip(brute_force(weighted)) {
-            assert!(found.zip(expected).map_or(found == expected, |(found, expected)| is_close(found, expected)));
-        }
-    }
-    let plan = format!("{:?}", block_on(run(&session, &format!("EXPLAIN ANALYZE {sql}"))));
+/// The counters of EXPLAIN ANALYZE that are not zero, without their `_rows`.
+fn paths(session: &Session, sql: &str) -> Vec<&'static str> {
+    let plan = format!("{:?}", block_on(run(session, &format!("EXPLAIN ANALYZE {sql}"))));
     let counters = plan.split_once("MetricsExec").unwrap().1.split_once("\\n").unwrap().0;
-    for path in ["counted_rows", "bucketed_rows", "spilled_rows"] {
-        let is_taken = !counters.split_once(&format!("{path}=")).unwrap().1.starts_with('0');
-        assert_eq!(is_taken, paths.contains(&path), "{path} in {counters}");
+    let is_taken = |path: &&str| !counters.split_once(&format!("{path}_rows=")).unwrap().1.starts_with('0');
+    ["counted", "ranged", "sorted", "merged", "bucketed", "spilled"].into_iter().filter(is_taken).collect()
+}
+
+/// The columns after the first, in the order of that.
+fn columns(session: &Session, sql: &str) -> Vec<Vec<Option<f64>>> {
+    let found = block_on(run(session, sql));
+    let groups = reals(found.column(0));
+    let mut order: Vec<_> = (0..found.num_rows()).collect();
+    order.sort_by_key(|&row| groups[row].map_or(i64::MAX, |group| group as i64));
+    let in_order = |values: Vec<_>| order.iter().map(|&row| values[row]).collect();
+    found.columns()[1..].iter().map(|column| in_order(reals(column))).collect()
+}
+
+/// AUC alone, which needs no sort, and then beside KS. Each must take its paths.
+fn check(rows: &[Row], memory_limit: usize, keys: &str, expected_paths: [&[&str]; 2]) {
+    let session = session_on(rows, memory_limit);
+    let expected = [|_: &Row| 1.0, |row: &Row| row.weight].map(|weight| {
+        let mut groups = scores_by_group(rows, weight, |row| row.group);
+        groups.extend(if keys == "g" { Vec::new() } else { scores_by_group(rows, weight, |_| 0) });
+        groups.iter().map(brute_force).collect::<Vec<_>>()
+    });
+    for (calls, expected_paths) in ["", ", ks(y, p), ks(y, p, w)"].into_iter().zip(expected_paths) {
+        let sql = format!("SELECT g, auc(y, p), auc(y, p, w){calls} FROM t GROUP BY {keys}");
+        for (i, found) in columns(&session, &sql).into_iter().enumerate() {
+            let (metric, weighted) = (i / 2, i % 2);
+            assert_eq!(found.len(), expected[weighted].len());
+            for (found, expected) in found.into_iter().zip(expected[weighted].iter().map(|both| both[metric])) {
+                let is_near = weighted == 1 && found.zip(expected).is_some_and(|(a, b)| is_close(a, b));
+                assert!(found == expected || is_near, "{found:?} for {expected:?} in column {i} of {sql}");
+            }
+        }
+        // Among many small groups, a few are always counted or sorted.
+        let is_incidental =
+            |path: &&str| expected_paths.contains(&"bucketed") && ["counted", "ranged", "sorted"].contains(path);
+        let mut taken = paths(&session, &sql);
+        taken.retain(|path| expected_paths.contains(path) || !is_incidental(path));
+        assert_eq!(taken, expected_paths, "{sql}");
     }
 }
 
 #[test]
 fn few_scores_are_counted() {
-    check(&draw(40_000, 3, 300), usize::MAX, &["counted_rows"]);
+    check(&draw(40_000, 3, 300), usize::MAX, "g", [&["counted", "ranged"], &["counted", "sorted"]]);
 }
 
 #[test]
-fn large_groups_are_sorted() {
-    check(&draw(150_000, 2, 4500), usize::MAX, &[]);
+fn large_groups_are_divided_into_ranges() {
+    check(&draw(200_000, 2, 4500), usize::MAX, "g", [&["ranged"]; 2]);
+}
+
+#[test]
+fn rows_in_the_order_of_their_scores_are_divided_again() {
+    let mut rows = draw(1_400_000, 1, 4500);
+    rows.sort_by(|a, b| a.score.total_cmp(&b.score));
+    check(&rows, usize::MAX, "g", [&["ranged"]; 2]);
+}
+
+#[test]
+fn groups_may_come_after_the_ranges_are_drawn() {
+    let mut rows = draw(300_000, 3, 4500);
+    rows.sort_by_key(|row| row.group);
+    check(&rows, usize::MAX, "ROLLUP (g)", [&["ranged"]; 2]);
 }
 
 #[test]
 fn a_group_larger_than_memory_is_merged_on_disk() {
-    check(&draw(150_000, 1, 4500), 1 << 20, &["spilled_rows"]);
+    check(&draw(150_000, 1, 4500), 1 << 20, "g", [&["merged", "spilled"]; 2]);
 }
 
 #[test]
 fn many_groups_go_to_buckets() {
-    check(&draw(400_000, 100_000, 5000), usize::MAX, &["bucketed_rows"]);
+    let paths: [&[_]; 2] = [&["ranged", "bucketed"], &["sorted", "bucketed"]];
+    check(&draw(400_000, 100_000, 5000), usize::MAX, "ROLLUP (g)", paths);
 }
 
 #[test]
 fn buckets_spill() {
-    check(&draw(200_000, 40_000, 5000), 1 << 21, &["bucketed_rows", "spilled_rows"]);
+    let paths: [&[_]; 2] = [&["ranged", "bucketed", "spilled"], &["sorted", "bucketed", "spilled"]];
+    check(&draw(200_000, 40_000, 5000), 1 << 21, "g", paths);
+}
+
+#[test]
+fn counts_in_many_groups_keep_no_rows() {
+    const GROUPS: usize = 70_000;
+    const ROWS: usize = 100 * GROUPS;
+    // The rows would take half as much again as the readers may hold.
+    let session = Session::builder().threads(2).memory_limit(160 << 20).build().unwrap();
+    let rows = format!("SELECT value % {GROUPS} AS g, value % 3 % 2 AS y, value % 11 % 2 AS guess FROM range({ROWS})");
+    let sql = format!("SELECT g, accuracy(y, guess) FROM ({rows}) GROUP BY g");
+    let accuracy =
+        |group| Some((group..ROWS).step_by(GROUPS).filter(|row| row % 3 % 2 == row % 11 % 2).count() as f64 / 100.0);
+    assert!(columns(&session, &sql)[0].iter().copied().eq((0..GROUPS).map(accuracy)));
+    assert_eq!(paths(&session, &sql), ["bucketed"]);
 }

@@ -166,3 +166,30 @@ fn a_long_curve_makes_a_small_picture() {
         "{run:?}"
     );
 }
+
+#[test]
+fn doubles_are_saved_as_a_cast_to_text_writes_them() {
+    let values = "SELECT (value % 997 - 498.5) * power(10.0, value % 640 - 330) AS x FROM range(2000) \
+        UNION ALL SELECT x::DOUBLE FROM unnest(['NaN', 'inf', '-inf', '-0', '1e15', '1e16', '1e-5', '1e-6']) AS t(x)";
+    let text = Folder::new()
+        .run(&["--format", "csv", "--raw-text", "-c", &format!("SELECT x, x::TEXT AS t FROM ({values})")])
+        .ok();
+    let rows: Vec<_> = text.lines().skip(1).filter_map(|line| line.split_once(',')).collect();
+    assert_eq!(rows.len(), 2008);
+    assert_eq!(rows.iter().find(|(saved, cast)| saved != cast), None);
+}
+
+#[test]
+fn a_long_curve_is_drawn_with_its_exact_figures_and_read_whole() {
+    let folder = Folder::new();
+    let rows = "(SELECT (value * 7919 % 1000 < value / 200.0) AS y, value::DOUBLE AS p FROM range(150000))";
+    let exact =
+        &folder.json(&format!("SELECT auc(y, p) AS a, ks(y, p) AS k, cutoff_ks(y, p).threshold AS t FROM {rows}"))[0];
+    let [auc, ks, threshold] = ["a", "k", "t"].map(|name| exact[name].as_f64().unwrap());
+    folder.save("all.svg", &format!("SELECT roc_curve(y, p) FROM {rows}"));
+    for legend in [format!("AUC {auc:.3}, KS {ks:.3}"), format!("KS {ks:.3} at {threshold:?}")] {
+        assert!(folder.read("all.svg").contains(&legend), "{legend}");
+    }
+    folder.save("read.svg", &format!("SELECT cardinality(c) AS n, c FROM (SELECT roc_curve(y, p) AS c FROM {rows})"));
+    assert!(folder.read("read.svg").contains("n 150001"));
+}

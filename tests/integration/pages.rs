@@ -67,7 +67,7 @@ proptest! {
         let table = batch([("k", cast(&draw(&mut rng, rows, bits, nulls), &TYPES[kind]).unwrap()), ("id", ids)]);
         let folder = Folder::new();
         folder.write("t.parquet", write(&table, &mut rng));
-        let sql = "SELECT k::TEXT AS g, count(*) AS n, sum(id * id) AS s, accuracy(id % 2, id % 3) AS a FROM t GROUP BY k ORDER BY 1";
+        let sql = "SELECT k::TEXT AS g, count(*) AS n, sum(id * id) AS s, accuracy(id % 2, id % 3) AS a FROM t WHERE id % 7 > 0 GROUP BY k ORDER BY 1";
         let (session, reference) = (Session::builder().threads(2).build().unwrap(), stock(SessionConfig::new()));
         register(&reference, &table, 4096, 1);
         let (plan, found, expected) = block_on(async {
@@ -78,5 +78,19 @@ proptest! {
         let plan = rocql::datafusion::arrow::util::pretty::pretty_format_batches(&[plan]).unwrap().to_string();
         prop_assert!(plan.contains("reader=narrow"), "{}", plan);
         prop_assert_eq!(found.columns(), expected.columns());
+    }
+}
+
+#[test]
+fn a_filter_that_rules_out_row_groups_keeps_the_reader_that_skips_them() {
+    let table = batch([("id", Arc::new(Int64Array::from_iter_values(0..1000)))]);
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(100)).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), table.schema(), Some(properties)).unwrap();
+    writer.write(&table).unwrap();
+    let folder = Folder::new();
+    folder.write("t.parquet", writer.into_inner().unwrap());
+    for (least, is_narrow) in [(50, true), (150, false)] {
+        let sql = format!("EXPLAIN SELECT auc(id % 2, id) FROM 't.parquet' WHERE id >= {least}");
+        assert_eq!(folder.run(&["-c", &sql]).ok().contains("reader=narrow"), is_narrow, "{sql}");
     }
 }

@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures::TryStreamExt;
 use rocql::Rows;
 use rocql::internal::{download, expand_path, is_url};
-use rocql::output::{Style, encoder};
+use rocql::output::{Format, Style, encoder};
 
 use crate::arguments::is_stdin;
 use crate::destination::Destination;
@@ -103,7 +103,8 @@ impl Shell {
 /// Runs a statement, and says whether it had a result to show.
 pub fn show(engine: &Engine, sql: &str, style: Style, destination: &mut Destination) -> Result<bool> {
     engine.run(async {
-        let rows = engine.session.run(sql).await?;
+        let rows =
+            engine.session.run_for(sql, matches!(style.format, Format::Plot | Format::Svg | Format::Png)).await?;
         destination
             .path()
             .iter()

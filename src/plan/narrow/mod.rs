@@ -4,6 +4,7 @@
 //! narrows them again, which is half the time of a light metric. Any scan that this cannot do is left to it.
 
 mod column;
+mod pruning;
 mod runs;
 
 use std::fmt;
@@ -33,6 +34,7 @@ use itertools::{Itertools, izip};
 use object_store::ObjectStore;
 
 use self::column::{ColumnReader, is_readable};
+use self::pruning::may_skip_rows;
 use super::MetricsExec;
 
 /// An extension of a Parquet file in a scan, which spares it the parsing.
@@ -89,9 +91,11 @@ fn narrowed(plan: &Arc<dyn ExecutionPlan>) -> Option<Arc<dyn ExecutionPlan>> {
         let mut chunks = footer.0.row_groups().iter().cartesian_product(leaves.iter().zip(schema.fields()));
         Some(chunks.all(|(group, (&leaf, field))| is_readable(group.column(leaf), field.data_type())))
     };
-    // A filter may rule out whole pages, which saves more.
-    let mut files = scan.file_groups.iter().flat_map(FileGroup::iter);
-    if stock.filter().is_some() || columns.is_empty() || !files.all(|file| is_narrow(file) == Some(true)) {
+    let files = scan.file_groups.iter().flat_map(FileGroup::files);
+    if columns.is_empty()
+        || !files.clone().all(|file| is_narrow(file) == Some(true))
+        || may_skip_rows(stock, files.filter_map(|file| file.extensions.get()))
+    {
         return None;
     }
     let (readers, stock) = (Arc::clone(stock.parquet_file_reader_factory()?), stock.clone());
@@ -142,6 +146,7 @@ impl FileSource for NarrowSource {
     }
 
     fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        self.stock.fmt_extra(format, f)?;
         f.write_str(if format == DisplayFormatType::TreeRender { "reader=narrow\n" } else { ", reader=narrow" })
     }
 

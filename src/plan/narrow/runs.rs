@@ -3,6 +3,8 @@
 
 use bytes::{Buf, Bytes};
 
+use crate::kernel::vectorised;
+
 /// Values are packed so many at a time.
 const GROUP: usize = 8;
 
@@ -45,6 +47,10 @@ impl Lane for u32 {
     #[inline(always)]
     fn unpack(bytes: &[u8], width: usize) -> [Self; GROUP] {
         let mask = (1_u64 << width) - 1;
+        // With room to spare, no read needs a check.
+        if let Some(bytes) = bytes.first_chunk::<40>() {
+            return std::array::from_fn(|i| (word(&bytes[i * width / 8 % 32..]) >> (i * width % 8) & mask) as u32);
+        }
         std::array::from_fn(|i| (word(bytes.get(i * width / 8..).unwrap_or_default()) >> (i * width % 8) & mask) as u32)
     }
 }
@@ -86,6 +92,15 @@ impl<T: Lane> Runs<T> {
 
     /// The next values, unless there are fewer.
     pub fn take(&mut self, count: usize) -> Option<&[T]> {
+        vectorised(
+            #[inline(always)]
+            || self.fill(count),
+        )?;
+        Some(&self.values[..count])
+    }
+
+    #[inline(always)]
+    fn fill(&mut self, count: usize) -> Option<()> {
         self.values.copy_within(self.taken..self.filled, 0);
         self.values.resize(self.values.len().max(count + 2 * GROUP), T::default());
         (self.taken, self.filled) = (count, self.filled - self.taken);
@@ -108,7 +123,7 @@ impl<T: Lane> Runs<T> {
                 self.next_run()?;
             }
         }
-        Some(&self.values[..count])
+        Some(())
     }
 
     #[inline]

@@ -5,17 +5,22 @@
 //! more room than its score, and one sort of bare integers ranks both classes together.
 
 use std::io;
+use std::ops::{Shr, Sub};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::kernel::{Cancel, Kernel, sort_by_wide_key};
+use crate::kernel::{Cancel, Kernel, partition_without_branches, sort_by_wide_key};
 use crate::metrics::number::Mass;
 
-pub trait Key: Pod + Ord + Into<u128> + Send + Sync {
+pub trait Key: Pod + Ord + Into<u128> + Sub<Output = Self> + Shr<u32, Output = Self> + Send + Sync {
+    const MAX: Self;
+
     fn narrow(wide: u128) -> Self;
     fn half(self) -> u32;
     fn pack(self, positive: bool) -> Self;
     fn is_positive(self) -> bool;
+    /// The packed key of the same score, in the given class.
+    fn with_label(self, positive: bool) -> Self;
     /// Whether two packed keys of one half have the same score.
     fn ties(self, other: Self) -> bool;
     /// What [`Score::from_key`] takes.
@@ -25,6 +30,8 @@ pub trait Key: Pod + Ord + Into<u128> + Send + Sync {
 macro_rules! key {
     ($key:ty, $shorten:expr) => {
         impl Key for $key {
+            const MAX: Self = <$key>::MAX;
+
             #[inline]
             fn narrow(wide: u128) -> Self {
                 wide as Self
@@ -43,6 +50,11 @@ macro_rules! key {
             #[inline]
             fn is_positive(self) -> bool {
                 self & 1 == 1
+            }
+
+            #[inline]
+            fn with_label(self, positive: bool) -> Self {
+                self & !1 | Self::from(positive)
             }
 
             #[inline]
@@ -130,6 +142,17 @@ pub trait Entry: Pod + Ord + Send + Sync {
         Mass::from_count(1)
     }
 
+    /// Its mass times a curve's normaliser.
+    #[inline]
+    fn scaled_mass(self, normaliser: Self::Mass) -> Self::Mass {
+        if Self::Mass::EXACT { self.mass() } else { self.mass() * normaliser }
+    }
+
+    /// Moves the entries whose packed key is below `pivot` to the front, and counts them.
+    fn partition(entries: &mut [Self], pivot: Self::Key) -> usize {
+        partition_without_branches(entries, |entry| entry.packed() < pivot)
+    }
+
     /// Sorts by packed key.
     fn sort(entries: &mut [Self], cancel: &Cancel) -> io::Result<()> {
         sort_by_wide_key(entries, &|entry: &Self| entry.packed().into(), cancel)
@@ -152,7 +175,11 @@ macro_rules! bare_entry {
                 self
             }
 
-            $(fn sort(entries: &mut [Self], cancel: &Cancel) -> io::Result<()> {
+            $(fn partition(entries: &mut [Self], pivot: Self) -> usize {
+                $kernel.partition(entries, pivot)
+            }
+
+            fn sort(entries: &mut [Self], cancel: &Cancel) -> io::Result<()> {
                 $kernel.sort(entries, cancel)
             })?
         }
@@ -214,17 +241,17 @@ impl<K: Key> Entry for Paired<K> {
     }
 }
 
-/// Entries in no order, each with its cell: twice its group, plus its half.
+/// Entries in no order, each with its bin: twice its group, plus its half.
 pub struct Rows<E> {
     // Longer than `len` after a clear, so that they are not zeroed again.
-    cells: Vec<u32>,
+    bins: Vec<u32>,
     entries: Vec<E>,
     len: usize,
 }
 
 impl<E> Default for Rows<E> {
     fn default() -> Self {
-        Self { cells: Vec::new(), entries: Vec::new(), len: 0 }
+        Self { bins: Vec::new(), entries: Vec::new(), len: 0 }
     }
 }
 
@@ -233,25 +260,29 @@ impl<E: Entry> Rows<E> {
     pub fn grow(&mut self, rows: usize) -> (&mut [u32], &mut [E]) {
         let added = self.len..self.len + rows;
         self.len = added.end;
-        if self.cells.len() < self.len {
-            self.cells.resize(self.len, 0);
+        if self.bins.len() < self.len {
+            self.bins.resize(self.len, 0);
             self.entries.resize(self.len, E::zeroed());
         }
-        (&mut self.cells[added.clone()], &mut self.entries[added])
+        (&mut self.bins[added.clone()], &mut self.entries[added])
     }
 
-    pub fn cells(&self) -> &[u32] {
-        &self.cells[..self.len]
+    pub fn bins(&self) -> &[u32] {
+        &self.bins[..self.len]
     }
 
     pub fn entries(&self) -> &[E] {
         &self.entries[..self.len]
     }
 
-    pub fn remove_first(&mut self, rows: usize) {
-        self.cells.copy_within(rows..self.len, 0);
-        self.entries.copy_within(rows..self.len, 0);
-        self.len -= rows;
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Clears the rows, and lends them one last time.
+    pub fn take(&mut self) -> (&mut [u32], &[E]) {
+        let len = std::mem::take(&mut self.len);
+        (&mut self.bins[..len], &self.entries[..len])
     }
 
     pub fn clear(&mut self) {
@@ -259,6 +290,6 @@ impl<E: Entry> Rows<E> {
     }
 
     pub fn size(&self) -> usize {
-        self.cells.capacity() * size_of::<u32>() + self.entries.capacity() * size_of::<E>()
+        self.bins.capacity() * size_of::<u32>() + self.entries.capacity() * size_of::<E>()
     }
 }

@@ -28,12 +28,12 @@ impl<E: Entry> Frame<E> {
     /// Adds `rows` rows, or takes them out again, which `fill` gives their halves and entries.
     pub fn change<R>(&mut self, rows: usize, leaving: bool, fill: impl FnOnce(&mut [u32], &mut [E]) -> R) -> R {
         self.staging.clear();
-        let (cells, entries) = self.staging.grow(rows);
-        let result = fill(cells, entries);
+        let (bins, entries) = self.staging.grow(rows);
+        let result = fill(bins, entries);
         let lists = self.halves.each_mut().map(|half| if leaving { &mut half.leaving } else { &mut half.entries });
-        match cells.iter().sum::<u32>() {
+        match bins.iter().sum::<u32>() {
             0 => lists[0].extend_from_slice(entries),
-            _ => cells.iter().zip(entries).for_each(|(&half, &mut entry)| lists[half as usize].push(entry)),
+            _ => bins.iter().zip(entries).for_each(|(&half, &mut entry)| lists[half as usize].push(entry)),
         }
         result
     }

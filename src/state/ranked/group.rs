@@ -1,47 +1,70 @@
-//! Gathering and sorting each group's rows, on all threads and within the budget.
+//! Putting each group's rows in order, on all threads and within the budget.
 
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::cells::{Cell, with_cells};
 use super::merge::merge_on_disk;
-use super::part::{Part, total_len};
-use super::{Entry, Store};
+use super::part::{Part, Place, gather, total_len};
+use super::ranges::Ranges;
+use super::trace::LISTED_ROWS;
+use super::{Entry, Members, Scratch, Store};
 use crate::metrics::answer::Answers;
-use crate::metrics::curve::Point;
-use crate::state::workspace::Workspace;
+use crate::state::workspace::{Strategy, Workspace};
 
 /// Fewer rows than this are answered on the calling thread.
 const PARALLEL_ROWS: usize = 1 << 15;
-/// A group this large is copied by all threads, which repays zeroing its buffer first.
-const PARALLEL_COPY_ROWS: usize = 1 << 22;
+/// Cells may take so many copies of their rows: divided anew, indexed and sorted.
+const CELL_COPIES: usize = 4;
+/// Cells number their rows in 32 bits.
+const MAX_CELL_ROWS: usize = 1 << 30;
 
-/// A sealed store, and its own number for each of the groups to answer.
-pub struct Source<'a, E: Entry> {
-    pub store: &'a Store<E>,
-    pub group: &'a (dyn Fn(usize) -> Option<usize> + Sync),
+/// A group's rows, highest scores first.
+#[derive(Clone, Copy)]
+pub enum Ordered<'a, E> {
+    Sorted(&'a [Part<'a, E>]),
+    /// In no order within a cell.
+    Cells(&'a [Cell<'a, E>]),
 }
 
-/// Pushes one answer for each metric, given a group's number, its sorted parts and room for its points.
-pub type Ask<'a, E> =
-    dyn Fn(usize, &[Part<E>], &mut Vec<Point<<E as Entry>::Mass>>, &mut [Answers]) -> io::Result<()> + Sync + 'a;
+/// What the metrics read of a curve.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub area: bool,
+    pub points: bool,
+}
+
+/// A sealed store, and which of its groups make up each of those to answer.
+pub struct Source<'a, E: Entry> {
+    pub store: &'a Store<E>,
+    pub members: &'a Members,
+}
+
+/// Pushes one answer for each metric, given a group's number and its rows.
+pub type Ask<'a, E> = dyn Fn(usize, Ordered<E>, &mut Scratch<E>, &mut [Answers]) -> io::Result<()> + Sync + 'a;
 
 /// Answers `metrics` metrics for each of `groups`, whose rows are spread over `sources`.
 pub fn answer_groups<E: Entry>(
     sources: &[Source<E>],
     groups: Range<usize>,
-    metrics: usize,
+    (metrics, needs): (usize, Needs),
     workspace: &Workspace,
     ask: &Ask<E>,
 ) -> io::Result<Vec<Answers>> {
     let answer = |groups: Range<usize>| {
-        let (mut sorter, mut points) = (Sorter::default(), Vec::new());
-        let mut answers = vec![Answers::default(); metrics];
-        for group in groups {
-            sorter.find(sources, group);
-            sorter.sort(workspace, |sorted| ask(group, sorted, &mut points, &mut answers))?;
+        let (mut group, mut scratch) = (Group::new(sources), Scratch::default());
+        let (mut answers, mut rows) = (vec![Answers::default(); metrics], [0; Strategy::ALL.len()]);
+        for number in groups {
+            group.find(number);
+            let strategy = group.strategy(needs, workspace);
+            rows[strategy as usize] += group.rows;
+            group.order(strategy, workspace, |ordered| ask(number, ordered, &mut scratch, &mut answers))?;
         }
+        Strategy::ALL.into_iter().zip(rows).for_each(|(strategy, rows)| workspace.report(strategy, rows));
         Ok(answers)
     };
     let rows: usize = sources.iter().map(|source| source.store.rows()).sum();
@@ -60,24 +83,24 @@ pub fn answer_groups<E: Entry>(
     Ok(all)
 }
 
-/// Cuts `groups` into ranges that can be sorted all at once, or that hold one group alone.
+/// Cuts `groups` into ranges that can be answered all at once, or that hold one group alone.
 fn waves<E: Entry>(
     sources: &[Source<E>],
     groups: Range<usize>,
     rows: usize,
     workspace: &Workspace,
 ) -> Vec<Range<usize>> {
-    let room = workspace.room_for::<E>();
+    let room = workspace.room_for::<E>() / CELL_COPIES;
     let mut waves = Vec::new();
     let mut start = groups.start;
     if rows > room {
-        let (mut sorter, mut taken) = (Sorter::default(), 0);
+        let (mut found, mut taken) = (Group::new(sources), 0);
         for group in groups.clone() {
-            sorter.find(sources, group);
-            taken += sorter.rows();
+            found.find(group);
+            taken += found.rows;
             if taken > room && group > start {
                 waves.push(start..group);
-                (start, taken) = (group, sorter.rows());
+                (start, taken) = (group, found.rows);
             }
         }
     }
@@ -85,69 +108,90 @@ fn waves<E: Entry>(
     waves
 }
 
-/// Sorts one group after another in the same buffers.
-pub(super) struct Sorter<'a, E> {
+/// One group after another, in the same buffers.
+pub(super) struct Group<'a, E: Entry> {
+    sources: &'a [Source<'a, E>],
+    /// Unless the sources differ in them.
+    ranges: Option<&'a Arc<Ranges<E::Key>>>,
+    /// By half.
     parts: [Vec<Part<'a, E>>; 2],
-    halves: [Vec<E>; 2],
+    sorted: [Vec<E>; 2],
+    rows: usize,
 }
 
-impl<E> Default for Sorter<'_, E> {
-    fn default() -> Self {
-        Self { parts: Default::default(), halves: Default::default() }
+impl<'a, E: Entry> Group<'a, E> {
+    pub(super) fn new(sources: &'a [Source<'a, E>]) -> Self {
+        let ranges = sources.iter().filter_map(|source| source.store.ranges()).dedup_by(|a, b| Arc::ptr_eq(a, b));
+        Self {
+            sources,
+            ranges: ranges.exactly_one().ok(),
+            parts: Default::default(),
+            sorted: Default::default(),
+            rows: 0,
+        }
     }
-}
 
-impl<'a, E: Entry> Sorter<'a, E> {
-    pub(super) fn find(&mut self, sources: &[Source<'a, E>], group: usize) {
+    pub(super) fn find(&mut self, group: usize) {
         self.parts.iter_mut().for_each(Vec::clear);
-        for source in sources {
-            if let Some(group) = (source.group)(group) {
+        for source in self.sources {
+            for group in source.members.of(group) {
                 source.store.parts(group, 0, &mut self.parts[0]);
                 source.store.parts(group, 1, &mut self.parts[1]);
             }
         }
+        self.rows = total_len(&self.parts[0]) + total_len(&self.parts[1]);
     }
 
-    fn rows(&self) -> usize {
-        total_len(&self.parts[0]) + total_len(&self.parts[1])
+    #[inline]
+    pub(super) fn strategy(&self, needs: Needs, workspace: &Workspace) -> Strategy {
+        let (mut parts, room) = (self.parts.iter().flatten(), workspace.room_for::<E>());
+        if parts.clone().all(|part| part.repeated().is_some()) {
+            Strategy::Counted
+        } else if self.rows > room {
+            Strategy::Merged
+        } else if (needs.points && self.rows <= LISTED_ROWS)
+            || self.rows > MAX_CELL_ROWS.min(room / CELL_COPIES)
+            || parts.any(|part| matches!(part.place, Place::Disk(..)))
+        {
+            Strategy::Sorted
+        } else {
+            Strategy::Ranged
+        }
     }
 
-    /// Hands the group that was found to `then`, as parts in order.
-    pub(super) fn sort<R>(
+    /// Hands the group that was found to `then`.
+    #[inline]
+    pub(super) fn order<R>(
         &mut self,
+        strategy: Strategy,
         workspace: &Workspace,
-        then: impl FnOnce(&[Part<E>]) -> io::Result<R>,
+        then: impl FnOnce(Ordered<E>) -> io::Result<R>,
     ) -> io::Result<R> {
-        if self.parts.iter().flatten().all(|part| part.repeated().is_some()) {
-            let mut counted = self.parts.concat();
-            counted.sort_unstable_by_key(|part| (part.half, part.repeated()));
-            return then(&counted);
-        }
-        if self.rows() > workspace.room_for::<E>() {
-            let file = workspace.spill_file()?;
-            let mut sorted = merge_on_disk(&self.parts[0], &file, workspace)?;
-            sorted.extend(merge_on_disk(&self.parts[1], &file, workspace)?);
-            return then(&sorted);
-        }
-        for (parts, entries) in self.parts.iter().zip(&mut self.halves) {
-            gather(parts, entries, workspace)?;
-            if entries.len() > 1 {
-                E::sort(entries, &workspace.cancel)?;
+        match strategy {
+            Strategy::Counted => {
+                let mut counted = self.parts.concat();
+                counted.sort_unstable_by_key(|part| (part.half, part.repeated()));
+                then(Ordered::Sorted(&counted))
+            }
+            Strategy::Ranged if self.rows <= LISTED_ROWS => then(Ordered::Cells(&self.parts)),
+            Strategy::Ranged => {
+                with_cells(&self.parts, self.ranges, &workspace.cancel, |cells| then(Ordered::Cells(cells)))
+            }
+            Strategy::Sorted => {
+                for (parts, entries) in self.parts.iter().zip(&mut self.sorted) {
+                    gather(parts, entries)?;
+                    if entries.len() > 1 {
+                        E::sort(entries, &workspace.cancel)?;
+                    }
+                }
+                then(Ordered::Sorted(&[Part::memory(0, &self.sorted[0]), Part::memory(1, &self.sorted[1])]))
+            }
+            Strategy::Merged => {
+                let file = workspace.spill_file()?;
+                let mut sorted = merge_on_disk(&self.parts[0], &file, workspace)?;
+                sorted.extend(merge_on_disk(&self.parts[1], &file, workspace)?);
+                then(Ordered::Sorted(&sorted))
             }
         }
-        then(&[Part::memory(0, &self.halves[0]), Part::memory(1, &self.halves[1])])
     }
-}
-
-fn gather<E: Entry>(parts: &[Part<E>], entries: &mut Vec<E>, workspace: &Workspace) -> io::Result<()> {
-    let len = total_len(parts);
-    if len < PARALLEL_COPY_ROWS {
-        entries.clear();
-        entries.reserve_exact(len);
-        return parts.iter().try_for_each(|part| part.append_to(entries));
-    }
-    *entries = bytemuck::zeroed_vec(len);
-    let mut rest = &mut entries[..];
-    let copies: Vec<_> = parts.iter().filter_map(|part| Some((part, rest.split_off_mut(..part.len)?))).collect();
-    copies.into_par_iter().try_for_each(|(part, into)| workspace.cancel.check().and_then(|()| part.copy_to(into)))
 }

@@ -26,7 +26,7 @@ pub fn merge_on_disk<'a, E: Entry>(
     let Some(&Part { half, .. }) = parts.first() else { return Ok(Vec::new()) };
     let sort_and_write = |mut entries: Vec<E>| -> io::Result<Part<'a, E>> {
         E::sort(&mut entries, &workspace.cancel)?;
-        Ok(Part { half, len: entries.len(), place: Place::Disk(file, file.append(&entries, entries.len())?) })
+        Ok(Part::new(half, entries.len(), Place::Disk(file, file.append(&entries, entries.len())?)))
     };
     let (mut runs, mut counted, mut unsorted) = (Vec::new(), Vec::new(), Vec::new());
     for &part in parts {

@@ -1,22 +1,34 @@
-//! Ranked scores: rows kept as sortable integers, in memory or on disk, and traced into curves.
+//! Ranked scores: rows kept as sortable integers, in memory or on disk, and turned into curves.
 //!
 //! A row goes into a [`Store`] (many groups) or a [`Frame`] (one group, asked again and again).
-//! Either hands each group on as sorted [`Part`]s, which [`with_curve`] turns into operating points.
+//! Either hands each group on as [`Ordered`] rows, of which [`with_curve`] makes operating points.
 
+mod area;
+mod blocks;
+mod cells;
+mod chunk;
+mod curve;
 mod entry;
 mod frame;
 mod group;
+mod lazy;
+mod members;
 mod merge;
+mod opponents;
 mod paired;
 mod part;
+mod placer;
+mod ranges;
+mod runs;
 mod store;
 mod tally;
 mod trace;
 
+pub use curve::{Scratch, with_curve};
 pub use entry::{Entry, Key, Paired, Rows, Score, Weighted};
 pub use frame::Frame;
-pub use group::{Source, answer_groups};
+pub use group::{Needs, Ordered, Source, answer_groups};
+pub use members::Members;
 pub use paired::paired_placements;
 pub use part::Part;
 pub use store::Store;
-pub use trace::with_curve;

@@ -1,28 +1,31 @@
-//! Each row's placement under two scores, by sorting twice.
+//! Each row's placement under two scores, by ordering the rows twice.
 
 use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-use super::group::Sorter;
+use super::area::running_totals;
+use super::cells::sample;
+use super::group::Group;
 use super::part::total_len;
-use super::trace::{Traced, list};
-use super::{Entry, Key, Paired, Part, Source, Store};
+use super::placer::Placer;
+use super::trace::{LISTED_ROWS, Traced, list};
+use super::{Entry, Key, Members, Needs, Ordered, Paired, Part, Scratch, Source, Store};
 use crate::metrics::curve::Point;
 use crate::metrics::delong::{PairedPlacements, placement};
 use crate::state::workspace::Workspace;
 
-/// A group of up to so many rows is placed in plain vectors, on one thread.
-const FEW_ROWS: usize = 1 << 14;
-
-/// `sorted` is in the order of the first score, and tagged with the key of the second.
+/// `rows` are in the order of the first score, and tagged with the key of the second.
 pub fn paired_placements<K: Key>(
-    sorted: &[Part<Paired<K>>],
-    points: &mut Vec<Point<i64>>,
+    rows: Ordered<Paired<K>>,
+    scratch: &mut Scratch<Paired<K>>,
     workspace: &Workspace,
 ) -> io::Result<PairedPlacements> {
-    if total_len(sorted) <= FEW_ROWS { of_few(sorted, points, workspace) } else { of_many(sorted, workspace) }
+    match rows {
+        Ordered::Sorted(sorted) if total_len(sorted) <= LISTED_ROWS => of_few(sorted, &mut scratch.points, workspace),
+        _ => of_many(rows, workspace),
+    }
 }
 
 /// The row's half and entry under its second score, tagged with its first placement.
@@ -87,62 +90,96 @@ fn place_halves<K: Key>(
     Ok(())
 }
 
-fn of_many<K: Key>(sorted: &[Part<Paired<K>>], workspace: &Workspace) -> io::Result<PairedPlacements> {
-    // Rows go back into a store, now keyed by the second score and tagged with the first placement.
-    let by_second = Mutex::new(Store::<Paired<K>>::default());
-    let spilled = for_each_piece(sorted, workspace, |rows, points, negatives| {
-        let mut own = Store::default();
-        own.add(rows.len(), 1, |cells, entries| {
-            let mut slots = cells.iter_mut().zip(entries);
-            place(rows, points, negatives, |row, first| {
-                if let Some((cell, entry)) = slots.next() {
-                    (*cell, *entry) = by_second_score(row, first);
+fn of_many<K: Key>(rows: Ordered<Paired<K>>, workspace: &Workspace) -> io::Result<PairedPlacements> {
+    // Rows go back into stores, now keyed by the second score and tagged with the first placement.
+    let parts = match rows {
+        Ordered::Sorted(sorted) => sorted.to_vec(),
+        Ordered::Cells(cells) => cells.concat(),
+    };
+    let sample = Vec::from_iter(sample(&parts)?.into_iter().map(|(_, row)| by_second_score(row, 0)));
+    let template = Store::like(&sample, total_len(&parts));
+    let share = workspace.share(rayon::current_num_threads());
+    let mut stores = fold_placed(
+        rows,
+        workspace,
+        || template.sibling(),
+        |store, rows, placements| {
+            store.add(rows.len(), 1, |bins, entries| {
+                for (bin, entry, &row, &first) in itertools::izip!(bins, entries, rows, placements) {
+                    (*bin, *entry) = by_second_score(row, first);
                 }
             });
-        });
-        own.seal();
-        let mut store = by_second.lock().unwrap_or_else(PoisonError::into_inner);
-        store.absorb(own);
-        if store.spillable() > workspace.budget / 4 {
-            // Sorting waits on other threads, which may be waiting on this lock: do it outside.
-            let mut full = store.take();
-            drop(store);
-            full.spill(workspace)?;
-            return Ok(Some(full));
-        }
-        Ok(None)
-    })?;
-    let store = by_second.into_inner().unwrap_or_else(PoisonError::into_inner);
+            if store.spillable() > share.budget / 4 { store.spill(&share) } else { Ok(()) }
+        },
+    )?;
+    stores.iter_mut().for_each(Store::seal);
 
-    let mut sorter = Sorter::default();
-    let stores = spilled.iter().flatten().chain([&store]);
-    sorter.find(&stores.map(|store| Source { store, group: &Some }).collect::<Vec<_>>(), 0);
-    sorter.sort(workspace, |sorted| {
-        let parts = for_each_piece(sorted, workspace, |rows, points, negatives| {
-            let mut part = PairedPlacements::default();
-            place(rows, points, negatives, |row, second| add_placed(&mut part, row, second));
-            Ok(part)
+    let sources: Vec<_> = stores.iter().map(|store| Source { store, members: &Members::Same }).collect();
+    let mut group = Group::new(&sources);
+    group.find(0);
+    group.order(group.strategy(Needs { area: false, points: true }, workspace), workspace, |rows| {
+        let parts = fold_placed(rows, workspace, PairedPlacements::default, |all, rows, placements| {
+            rows.iter().zip(placements).for_each(|(&row, &second)| add_placed(all, row, second));
+            Ok(())
         })?;
         Ok(parts.into_iter().fold(PairedPlacements::default(), PairedPlacements::join))
     })
 }
 
-/// Visits the rows with their points and the number of negatives, a piece at a time and in parallel.
-fn for_each_piece<K: Key, R: Send>(
-    sorted: &[Part<Paired<K>>],
+/// Adds all rows, with their placements, to one accumulator for each thread.
+fn fold_placed<K: Key, A: Send>(
+    rows: Ordered<Paired<K>>,
     workspace: &Workspace,
-    visit: impl Fn(&[Paired<K>], &[Point<i64>], i64) -> io::Result<R> + Sync,
-) -> io::Result<Vec<R>> {
-    let traced = Traced::new(sorted, &workspace.cancel)?;
-    let visit_piece = |index: usize| {
-        workspace.cancel.check()?;
-        let rows = traced.pieces[index].part.read()?;
-        let mut points: Vec<Point<i64>> = Vec::with_capacity(rows.len() + 2);
-        traced.trace_entries(&traced.pieces[index], &rows, &mut |block| {
-            points.extend(&block[usize::from(!points.is_empty())..]);
-        });
-        points.push(traced.end_of_last_score(index));
-        visit(&rows, &points, traced.last.fp)
+    new: impl Fn() -> A + Sync,
+    add: impl Fn(&mut A, &[Paired<K>], &[i64]) -> io::Result<()> + Sync,
+) -> io::Result<Vec<A>> {
+    let cancel = &workspace.cancel;
+    match rows {
+        Ordered::Sorted(sorted) => {
+            let traced = Traced::new(sorted, cancel)?;
+            on_each_thread(traced.pieces.len(), new, |all, (): &mut (), index| {
+                cancel.check()?;
+                let piece = &traced.pieces[index];
+                let rows = piece.part.read()?;
+                let mut points: Vec<Point<i64>> = Vec::with_capacity(rows.len() + 2);
+                piece.start.trace(piece.part.half, &rows, 1, &mut |block| {
+                    points.extend(&block[usize::from(!points.is_empty())..]);
+                });
+                points.push(traced.end_of_last_score(index));
+                let mut placements = Vec::with_capacity(rows.len());
+                place(&rows, &points, traced.last.fp, |_, placement| placements.push(placement));
+                add(all, &rows, &placements)
+            })
+        }
+        Ordered::Cells(cells) => {
+            let starts = running_totals(cells)?;
+            on_each_thread(cells.len(), new, |all, placer: &mut Placer<_>, index| {
+                let later_negatives = starts[cells.len()].negatives - starts[index + 1].negatives;
+                for (positive, in_other_cells) in [(false, starts[index].positives), (true, later_negatives)] {
+                    placer.place(&cells[index], positive, 1, cancel, |rows, placements| {
+                        for placement in &mut *placements {
+                            *placement += 2 * in_other_cells;
+                        }
+                        add(all, rows, placements)
+                    })?;
+                }
+                Ok(())
+            })
+        }
+    }
+}
+
+/// Shares out the numbers below `count`. Each thread has an accumulator, and buffers.
+fn on_each_thread<A: Send, B: Default>(
+    count: usize,
+    new: impl Fn() -> A + Sync,
+    work: impl Fn(&mut A, &mut B, usize) -> io::Result<()> + Sync,
+) -> io::Result<Vec<A>> {
+    let next = AtomicUsize::new(0);
+    let thread = |_| {
+        let (mut all, mut buffers) = (new(), B::default());
+        let mut own = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&i| i < count);
+        own.try_for_each(|i| work(&mut all, &mut buffers, i)).map(|()| all)
     };
-    (0..traced.pieces.len()).into_par_iter().map(visit_piece).collect()
+    (0..count.min(rayon::current_num_threads())).into_par_iter().map(thread).collect()
 }

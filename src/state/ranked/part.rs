@@ -3,6 +3,7 @@ use std::io;
 use std::ops::Range;
 
 use super::Entry;
+use super::ranges::RANGE_BITS;
 use crate::state::workspace::SpillFile;
 
 /// Some entries of one half of a group, wherever they are.
@@ -11,6 +12,16 @@ pub struct Part<'a, E> {
     pub(super) half: u32,
     pub(super) len: usize,
     pub(super) place: Place<'a, E>,
+    /// The class of a part that has only one.
+    pub(super) is_positive: bool,
+    pub(super) span: Span,
+}
+
+/// The ranges that a part's scores are in: 2 to the power `shift` of them, from `first` on.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub first: u8,
+    pub shift: u8,
 }
 
 #[derive(Clone, Copy)]
@@ -23,8 +34,12 @@ pub(super) enum Place<'a, E> {
 }
 
 impl<'a, E: Entry> Part<'a, E> {
+    pub(super) fn new(half: u32, len: usize, place: Place<'a, E>) -> Self {
+        Self { half, len, place, is_positive: false, span: Span { first: 0, shift: RANGE_BITS as u8 } }
+    }
+
     pub(super) fn memory(half: u32, entries: &'a [E]) -> Self {
-        Self { half, len: entries.len(), place: Place::Memory(entries) }
+        Self::new(half, entries.len(), Place::Memory(entries))
     }
 
     pub(super) fn repeated(self) -> Option<E> {
@@ -37,7 +52,7 @@ impl<'a, E: Entry> Part<'a, E> {
             Place::Disk(file, offset) => Place::Disk(file, offset + (range.start * size_of::<E>()) as u64),
             repeat @ Place::Repeat(_) => repeat,
         };
-        Self { half: self.half, len: range.len(), place }
+        Self { len: range.len(), place, ..self }
     }
 
     /// Cuts this into parts of at most `len` entries.
@@ -65,6 +80,7 @@ impl<'a, E: Entry> Part<'a, E> {
         self.copy_to(&mut entries[start..])
     }
 
+    #[inline]
     pub(super) fn read(self) -> io::Result<Cow<'a, [E]>> {
         if let Place::Memory(entries) = self.place {
             return Ok(entries.into());
@@ -77,4 +93,22 @@ impl<'a, E: Entry> Part<'a, E> {
 
 pub(super) fn total_len<E>(parts: &[Part<E>]) -> usize {
     parts.iter().map(|part| part.len).sum()
+}
+
+/// Replaces `entries` with those of `parts`.
+pub(super) fn gather<E: Entry>(parts: &[Part<E>], entries: &mut Vec<E>) -> io::Result<()> {
+    entries.clear();
+    entries.reserve_exact(total_len(parts));
+    parts.iter().try_for_each(|part| part.append_to(entries))
+}
+
+/// Cuts `parts` into stretches that have at most so many rows, or one part alone.
+pub(super) fn batches<'a, 'b, E>(mut parts: &'a [Part<'b, E>], rows: usize) -> impl Iterator<Item = &'a [Part<'b, E>]> {
+    std::iter::from_fn(move || {
+        let ends = parts.iter().scan(0, |end, part| {
+            *end += part.len;
+            Some(*end)
+        });
+        parts.split_off(..ends.take_while(|&end| end <= rows).count().max(1))
+    })
 }

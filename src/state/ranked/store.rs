@@ -1,185 +1,165 @@
-//! The rows of many groups, in a few large allocations.
+//! The rows of many groups.
 
 use std::io;
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::part::{Part, Place};
+use super::blocks::Blocks;
+use super::cells::shift_for;
+use super::chunk::Chunk;
+use super::part::Part;
+use super::ranges::{RANGE_BITS, Ranges};
+use super::runs::Runs;
 use super::tally::Tally;
 use super::{Entry, Rows};
-use crate::kernel::{in_eights, prefetch, vectorised};
 use crate::state::workspace::{SpillFile, Workspace};
 
-/// Few enough rows to order them within the cache.
-const CHUNK_ROWS: usize = 1 << 16;
-const MAX_CHUNK_ROWS: usize = 1 << 30;
-/// With many groups a chunk grows, so that a group is later gathered in stretches about this long.
+/// So many rows show how the rest will be spread, and can be ordered within the cache.
+const STAGED_ROWS: usize = 1 << 16;
+const MAX_STAGED_ROWS: usize = 1 << 30;
+/// With many groups more rows are staged, so that a group is later gathered in stretches about this long.
 const ROWS_PER_GROUP: usize = 64;
-/// Small groups are written together, in stretches of this many rows.
-const WRITE_ROWS: usize = 1 << 15;
+/// Beyond this, the ends of the groups' blocks leave the cache.
+const MAX_BLOCK_GROUPS: usize = 1 << 9;
+/// The groups share out about so many ranges.
+const RANGES: usize = 384;
+const SAMPLE_ROWS: usize = 1 << 13;
 
-/// Rows arrive in `staging`, are ordered by cell into chunks, and move from there to disk.
+/// Rows are counted while their scores are few. Others are staged, until they are enough to lay out blocks
+/// or, with very many groups, to make a chunk. From either they move to disk.
 pub struct Store<E: Entry> {
-    staging: Rows<E>,
     tally: Tally<E>,
-    resident: Vec<(Index, Vec<E>)>,
-    /// Each with its offset in `file`.
-    spilled: Vec<(Index, u64)>,
-    file: Arc<OnceLock<SpillFile>>,
+    staging: Rows<E>,
+    blocks: Option<Blocks<E>>,
+    chunks: Vec<Chunk<E>>,
+    spilled: Vec<Runs>,
+    /// Shared with siblings.
+    ranges: Arc<OnceLock<Arc<Ranges<E::Key>>>>,
+    file: Option<SpillFile>,
+    groups: usize,
     rows: usize,
-    resident_bytes: usize,
-    spilled_index_bytes: usize,
-}
-
-/// Where each cell of a chunk starts.
-struct Index {
-    first_cell: usize,
-    starts: Vec<usize>,
-}
-
-impl Index {
-    fn cells(&self) -> Range<usize> {
-        self.first_cell..self.first_cell + self.starts.len() - 1
-    }
-
-    #[inline]
-    fn rows(&self, cell: usize) -> Option<Range<usize>> {
-        let &[start, end] = self.starts.get(cell.checked_sub(self.first_cell)?..)?.first_chunk()?;
-        (start < end).then_some(start..end)
-    }
-
-    fn size(&self) -> usize {
-        size_of_val(&self.starts[..])
-    }
+    /// In blocks and chunks.
+    resident_rows: usize,
+    chunk_bytes: usize,
+    run_bytes: usize,
 }
 
 impl<E: Entry> Default for Store<E> {
     fn default() -> Self {
         Self {
-            staging: Rows::default(),
             tally: Tally::default(),
-            resident: Vec::new(),
+            staging: Rows::default(),
+            blocks: None,
+            chunks: Vec::new(),
             spilled: Vec::new(),
-            file: Arc::default(),
+            ranges: Arc::default(),
+            file: None,
+            groups: 0,
             rows: 0,
-            resident_bytes: 0,
-            spilled_index_bytes: 0,
+            resident_rows: 0,
+            chunk_bytes: 0,
+            run_bytes: 0,
         }
     }
 }
 
 impl<E: Entry> Store<E> {
-    /// Adds `rows` rows of the first `groups` groups, which `fill` gives their cells and entries.
+    /// An empty store for one group of so many rows, of which these are a sample, with their halves.
+    pub(super) fn like(sample: &[(u32, E)], rows: usize) -> Self {
+        let low = sample.iter().filter(|&&(half, _)| half == 1).count() * rows / sample.len();
+        let bits = [rows - low, low].map(|rows| RANGE_BITS - shift_for(rows));
+        Self { blocks: Some(Blocks::new(Ranges::of(sample.iter().copied()).into(), bits)), ..Self::default() }
+    }
+
+    /// An empty store with the same ranges, so that the rows of both are answered where they lie.
+    pub fn sibling(&self) -> Self {
+        Self { ranges: Arc::clone(&self.ranges), blocks: self.blocks.as_ref().map(Blocks::sibling), ..Self::default() }
+    }
+
+    /// Adds `rows` rows of the first `groups` groups, which `fill` gives their bins and entries.
     pub fn add<R>(&mut self, rows: usize, groups: usize, fill: impl FnOnce(&mut [u32], &mut [E]) -> R) -> R {
-        let (cells, entries) = self.staging.grow(rows);
-        let result = fill(cells, entries);
-        self.rows += rows;
+        let (bins, entries) = self.staging.grow(rows);
+        let result = fill(bins, entries);
+        (self.rows, self.groups) = (self.rows + rows, self.groups.max(groups));
         self.tally.take(&mut self.staging, 2 * groups);
-        // Just under a power of two, which allocators round up least, their own header included.
-        let chunk_rows = 63 << (groups.saturating_mul(ROWS_PER_GROUP).clamp(CHUNK_ROWS, MAX_CHUNK_ROWS).ilog2() - 6);
-        while self.staging.cells().len() >= chunk_rows {
-            self.order_staging(chunk_rows);
+        let is_full = self.staging.len() >= groups.saturating_mul(ROWS_PER_GROUP).clamp(STAGED_ROWS, MAX_STAGED_ROWS);
+        if groups <= MAX_BLOCK_GROUPS && (is_full || self.blocks.is_some()) {
+            self.move_to_blocks();
+        } else if is_full {
+            self.move_to_chunk();
         }
         result
     }
 
-    /// Takes all rows out, into a store that spills to the same file.
-    pub(super) fn take(&mut self) -> Self {
-        std::mem::replace(self, Self { file: Arc::clone(&self.file), ..Self::default() })
+    fn move_to_blocks(&mut self) {
+        let (bins, entries) = (self.staging.bins(), self.staging.entries());
+        let is_first = self.blocks.is_none();
+        let blocks = self.blocks.get_or_insert_with(|| {
+            let sample = bins.iter().zip(entries).step_by(bins.len() / SAMPLE_ROWS);
+            let ranges = self.ranges.get_or_init(|| Ranges::of(sample.map(|(bin, &entry)| (bin & 1, entry))).into());
+            let mut counts = vec![0; 2 * self.groups];
+            for &bin in bins {
+                counts[bin as usize] += 1;
+            }
+            let bits = |count: usize| (count * RANGES / bins.len()).max(1).ilog2().min(RANGE_BITS);
+            Blocks::new(Arc::clone(ranges), counts.into_iter().map(bits))
+        });
+        blocks.add(bins, entries, 2 * self.groups);
+        self.resident_rows += bins.len();
+        if is_first { self.staging = Rows::default() } else { self.staging.clear() }
     }
 
-    /// Takes over the rows of a sealed store that has neither counted nor spilled any.
-    pub(super) fn absorb(&mut self, other: Self) {
-        self.rows += other.rows;
-        self.resident_bytes += other.resident_bytes;
-        self.resident.extend(other.resident);
+    fn move_to_chunk(&mut self) {
+        if self.staging.len() > 0 {
+            self.resident_rows += self.staging.len();
+            let (bins, entries) = self.staging.take();
+            let chunk = Chunk::new(bins, entries);
+            self.chunk_bytes += chunk.size();
+            self.chunks.push(chunk);
+        }
     }
 
     /// Makes every row readable.
     pub fn seal(&mut self) {
-        self.order_staging(self.staging.cells().len());
+        self.move_to_chunk();
         self.staging = Rows::default();
     }
 
-    /// Makes a chunk of so many rows, by a counting sort.
-    fn order_staging(&mut self, rows: usize) {
-        let (cells, entries) = (&self.staging.cells()[..rows], &self.staging.entries()[..rows]);
-        if cells.is_empty() {
-            return;
-        }
-        let (first, last) = vectorised(
-            #[inline(always)]
-            || cells.iter().fold((u32::MAX, 0), |(first, last), &cell| (cell.min(first), cell.max(last))),
-        );
-        let mut next = vec![0_u32; (last - first) as usize + 1];
-        let ordered = if first == last {
-            next[0] = rows as u32;
-            entries.to_vec()
-        } else {
-            let next = &mut next[..];
-            in_eights(cells.iter().map(|&cell| (cell - first) as usize), |cell| next[cell] += 1);
-            let mut total = 0;
-            for start in next.iter_mut() {
-                total += std::mem::replace(start, total);
-            }
-            let mut ordered = bytemuck::zeroed_vec(rows);
-            let places = &mut ordered[..];
-            in_eights(
-                cells.iter().zip(entries).map(|(&cell, &entry)| ((cell - first) as usize, entry)),
-                |(cell, entry)| {
-                    let at = next[cell] as usize;
-                    next[cell] += 1;
-                    places[at] = entry;
-                    prefetch(places, at + 64 / size_of::<E>());
-                },
-            );
-            ordered
-        };
-        let starts = std::iter::once(0).chain(next.into_iter().map(|end| end as usize)).collect();
-        let index = Index { first_cell: first as usize, starts };
-        self.resident_bytes += index.size() + size_of_val(&ordered[..]);
-        self.resident.push((index, ordered));
-        self.staging.remove_first(rows);
-    }
-
-    /// Moves the rows to disk, sorted, a part at a time so that the copy to sort stays small.
+    /// Moves the rows to disk, sorted.
     pub fn spill(&mut self, workspace: &Workspace) -> io::Result<()> {
         self.seal();
-        while !self.resident.is_empty() {
-            let mut rows = 0;
-            let fitting = self.resident.iter().take_while(|(_, entries)| {
-                rows += entries.len();
-                rows <= workspace.room_for::<E>() / 4
-            });
-            let count = fitting.count().max(1);
-            let chunks: Vec<_> = self.resident.drain(..count).collect();
-            let file = match self.file.get() {
-                Some(file) => file,
-                None => workspace.spill_file().map(|file| self.file.get_or_init(|| file))?,
-            };
-            let offset = file.reserve(chunks.iter().map(|(_, entries)| size_of_val(&entries[..])).sum());
-            let index = write_sorted(&chunks, file, offset, workspace)?;
-            self.spilled_index_bytes += index.size();
-            self.spilled.push((index, offset));
+        if self.resident_rows > 0 {
+            let file = self.file.take().map_or_else(|| workspace.spill_file(), Ok)?;
+            let parts_of = |bin, parts: &mut _| self.resident_parts(bin, parts);
+            let runs = Runs::write(self.resident_rows, 2 * self.groups, parts_of, &file, workspace)?;
+            self.file = Some(file);
+            self.run_bytes += runs.size();
+            self.spilled.push(runs);
         }
-        self.resident_bytes = 0;
+        self.blocks.iter_mut().for_each(Blocks::clear);
+        (self.chunks, self.chunk_bytes, self.resident_rows) = Default::default();
         Ok(())
     }
 
-    /// Adds the parts of one half of a group. The store must be sealed.
+    #[inline]
+    fn resident_parts<'a>(&'a self, bin: usize, parts: &mut Vec<Part<'a, E>>) {
+        self.blocks.iter().for_each(|blocks| blocks.parts(bin, parts));
+        self.chunks.iter().for_each(|chunk| chunk.parts(bin, parts));
+    }
+
+    /// Adds the parts of one half of a group. Unless on disk, each is of one class. The store must be sealed.
     #[inline]
     pub(super) fn parts<'a>(&'a self, group: usize, half: u32, parts: &mut Vec<Part<'a, E>>) {
-        let cell = 2 * group + half as usize;
-        self.tally.parts(cell, parts);
-        for (index, entries) in &self.resident {
-            parts.extend(index.rows(cell).map(|rows| Part::memory(half, &entries[rows])));
+        let bin = 2 * group + half as usize;
+        self.tally.parts(bin, parts);
+        self.resident_parts(bin, parts);
+        for runs in &self.spilled {
+            self.file.iter().for_each(|file| runs.parts(file, bin, parts));
         }
-        for (index, offset) in &self.spilled {
-            let found = self.file.get().zip(index.rows(cell));
-            parts.extend(
-                found.map(|(file, rows)| Part { half, len: rows.end, place: Place::Disk(file, *offset) }.slice(rows)),
-            );
-        }
+    }
+
+    /// What the spans of its parts refer to.
+    pub(super) fn ranges(&self) -> Option<&Arc<Ranges<E::Key>>> {
+        self.blocks.as_ref().map(|blocks| &blocks.ranges)
     }
 
     /// Appends the bytes of one half of a group. The store must be sealed.
@@ -196,49 +176,12 @@ impl<E: Entry> Store<E> {
         self.rows
     }
 
-    pub fn counted_rows(&self) -> usize {
-        self.tally.rows
-    }
-
     /// The bytes that [`Self::spill`] would free.
     pub fn spillable(&self) -> usize {
-        self.staging.size() + self.resident_bytes
+        self.staging.size() + self.chunk_bytes + self.blocks.as_ref().map_or(0, Blocks::row_bytes)
     }
 
     pub fn size(&self) -> usize {
-        self.spillable() + self.tally.size() + self.spilled_index_bytes
+        self.spillable() + self.tally.size() + self.run_bytes + self.blocks.as_ref().map_or(0, Blocks::layout_bytes)
     }
-}
-
-/// Writes `chunks` as one, with each cell sorted.
-fn write_sorted<E: Entry>(
-    chunks: &[(Index, Vec<E>)],
-    file: &SpillFile,
-    mut offset: u64,
-    workspace: &Workspace,
-) -> io::Result<Index> {
-    let spans = chunks.iter().map(|(index, _)| index.cells());
-    let cells = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
-    let mut index = Index { first_cell: cells.start, starts: vec![0] };
-    let (mut sorted, mut unwritten, mut rows) = (Vec::new(), Vec::new(), 0);
-    for cell in cells {
-        let slices = chunks.iter().filter_map(|(index, entries)| Some(&entries[index.rows(cell)?]));
-        sorted.clear();
-        sorted.reserve_exact(slices.clone().map(<[E]>::len).sum());
-        slices.for_each(|slice| sorted.extend_from_slice(slice));
-        E::sort(&mut sorted, &workspace.cancel)?;
-        rows += sorted.len();
-        index.starts.push(rows);
-        if unwritten.len() + sorted.len() < WRITE_ROWS {
-            unwritten.extend_from_slice(&sorted);
-        } else {
-            for entries in unwritten.chunks(WRITE_ROWS).chain(sorted.chunks(32 * WRITE_ROWS)) {
-                workspace.cancel.check()?;
-                offset = file.write(offset, entries, entries.len())?;
-            }
-            unwritten.clear();
-        }
-    }
-    file.write(offset, &unwritten, unwritten.len())?;
-    Ok(index)
 }

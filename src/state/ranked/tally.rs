@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use super::part::{Part, Place};
-use super::{Entry, Rows};
+use super::{Entry, Key, Rows};
 use crate::state::codes::Codes;
 use crate::state::grid::Grid;
 
@@ -20,46 +20,45 @@ pub struct Tally<E: Entry> {
     /// By code.
     keys: Vec<E::Key>,
     counts: Grid<i64>,
-    cells: usize,
-    pub rows: usize,
+    bins: usize,
 }
 
 impl<E: Entry> Default for Tally<E> {
     fn default() -> Self {
-        Self { coder: E::BARE.then(Default::default), keys: Vec::new(), counts: Grid::default(), cells: 0, rows: 0 }
+        Self { coder: E::BARE.then(Default::default), keys: Vec::new(), counts: Grid::default(), bins: 0 }
     }
 }
 
 impl<E: Entry> Tally<E> {
     /// Counts and clears `rows`, unless they bring too many values; then it never counts again.
-    pub fn take(&mut self, rows: &mut Rows<E>, cells: usize) {
+    pub fn take(&mut self, rows: &mut Rows<E>, bins: usize) {
         let Some((coder, codes)) = &mut self.coder else { return };
         let entries = rows.entries();
         for entries in [&entries[..entries.len().min(TRIAL_ROWS)], entries] {
             coder.encode(entries, |entry| entry.packed(), codes);
-            if coder.keys().len() > MAX_KEYS.min(MAX_COUNTERS / cells.max(1)) {
+            if coder.keys().len() > MAX_KEYS.min(MAX_COUNTERS / bins.max(1)) {
                 self.coder = None;
                 return;
             }
         }
         let keys = coder.keys();
         self.keys.extend(&keys[self.keys.len()..]);
-        self.cells = cells;
-        self.counts.reserve(cells, keys.len());
-        self.counts.count(rows.cells().iter().zip(&*codes).map(|(&cell, &code)| (cell as usize, code as usize)));
-        self.rows += codes.len();
+        self.bins = bins;
+        self.counts.reserve(bins, keys.len());
+        self.counts.count(rows.bins().iter().zip(&*codes).map(|(&bin, &code)| (bin as usize, code as usize)));
         rows.clear();
     }
 
     #[inline]
-    pub fn parts(&self, cell: usize, parts: &mut Vec<Part<E>>) {
-        if cell >= self.cells {
+    pub fn parts(&self, bin: usize, parts: &mut Vec<Part<E>>) {
+        if bin >= self.bins {
             return;
         }
-        let Ok(()) = self.counts.try_for_each_row(cell..cell + 1, |_, counts| {
+        let Ok(()) = self.counts.try_for_each_row(bin..bin + 1, |_, counts| {
             parts.extend(counts.iter().map(|&(code, &count)| {
                 let key = self.keys[code];
-                Part { half: cell as u32 & 1, len: count as usize, place: Place::Repeat(E::new(key, key)) }
+                let part = Part::new(bin as u32 & 1, count as usize, Place::Repeat(E::new(key, key)));
+                Part { is_positive: key.is_positive(), ..part }
             }));
             Ok::<(), Infallible>(())
         });

@@ -8,38 +8,20 @@ use rayon::prelude::*;
 use super::part::{Part, Place};
 use super::{Entry, Key};
 use crate::kernel::{Cancel, vectorised};
-use crate::metrics::curve::{Curve, Pieces, Point, Points, Totals};
+use crate::metrics::curve::{Pieces, Point, Totals};
 use crate::metrics::number::{Mass, Total};
 use crate::state::check_total_weight;
 
 /// Up to this many rows, the points are listed once for all metrics.
-const LISTED_ROWS: usize = 1 << 14;
+pub(super) const LISTED_ROWS: usize = 1 << 14;
 /// The work of one task.
 const PIECE_ROWS: usize = 1 << 16;
 /// Points are handed over in blocks that stay in the first-level cache.
 const BLOCK_ROWS: usize = 512;
 
-/// Calls `ask` with the curve of a sorted group.
-pub fn with_curve<E: Entry>(
-    sorted: &[Part<E>],
-    unscored: [f64; 2],
-    points: &mut Vec<Point<E::Mass>>,
-    score: &(dyn Fn(u64) -> f64 + Sync),
-    cancel: &Cancel,
-    ask: impl FnOnce(&Curve<E::Mass>),
-) -> io::Result<()> {
-    let ask = |points, last: Point<E::Mass>, normaliser| {
-        ask(&Curve { points, positives: last.tp, negatives: last.fp, normaliser, unscored, score });
-    };
-    if most_steps(sorted) <= LISTED_ROWS || sorted.iter().all(|part| part.repeated().is_some()) {
-        let (points, normaliser) = list(sorted, points)?;
-        ask(Points::Listed(points), points[points.len() - 1], normaliser);
-        Ok(())
-    } else {
-        let traced = Traced::new(sorted, cancel)?;
-        ask(Points::Pieces(&traced), traced.last, traced.normaliser);
-        traced.failure.into_inner().map_or(Ok(()), Err)
-    }
+/// Whether to [`list`] the points of these parts.
+pub(super) fn is_short<E: Entry>(sorted: &[Part<E>]) -> bool {
+    most_steps(sorted) <= LISTED_ROWS || sorted.iter().all(|part| part.repeated().is_some())
 }
 
 fn most_steps<E: Entry>(sorted: &[Part<E>]) -> usize {
@@ -78,13 +60,14 @@ pub(super) fn list<'a, E: Entry<Mass = M>, M: Mass>(
     Ok((&points[..len], normaliser))
 }
 
-fn normaliser_of<M: Mass>(whole: Totals<M>) -> io::Result<M> {
+#[inline]
+pub(super) fn normaliser_of<M: Mass>(whole: Totals<M>) -> io::Result<M> {
     let total = whole.positives.get() + whole.negatives.get();
     check_total_weight(total.real())?;
     Ok(M::normaliser(total))
 }
 
-fn add_all<E: Entry>(totals: &mut Totals<E::Mass>, entries: &[E]) {
+pub(super) fn add_all<E: Entry>(totals: &mut Totals<E::Mass>, entries: &[E]) {
     *totals = vectorised(
         #[inline(always)]
         || {
@@ -144,20 +127,47 @@ impl<M: Mass> Tracer<M> {
 pub(super) struct Traced<'a, E: Entry> {
     pub(super) pieces: Vec<Piece<'a, E>>,
     pub(super) last: Point<E::Mass>,
-    normaliser: E::Mass,
+    pub(super) normaliser: E::Mass,
     cancel: &'a Cancel,
     /// Metrics cannot fail, so a failed read waits here until they have run.
-    failure: OnceLock<io::Error>,
+    pub(super) failure: OnceLock<io::Error>,
 }
 
 pub(super) struct Piece<'a, E: Entry> {
     pub(super) part: Part<'a, E>,
-    start: Totals<E::Mass>,
-    /// The totals at the last score that ended before this piece.
-    before: Totals<E::Mass>,
+    pub(super) start: Start<E::Mass>,
     /// The totals at the end of this piece's last score.
     after: Totals<E::Mass>,
-    last_ends: bool,
+}
+
+/// What it takes to trace a piece by itself.
+pub(super) struct Start<M: Mass> {
+    pub totals: Totals<M>,
+    /// The totals at the last score that ended before the piece.
+    pub before: Totals<M>,
+    /// Whether the piece's last score ends with it.
+    pub last_ends: bool,
+}
+
+impl<M: Mass> Start<M> {
+    /// Like [`Pieces::trace`], given the piece's entries.
+    pub fn trace<E: Entry<Mass = M>>(
+        &self,
+        half: u32,
+        entries: &[E],
+        normaliser: M,
+        visit: &mut dyn FnMut(&[Point<M>]),
+    ) {
+        let mut tracer = Tracer { half, start: self.totals, seen: Totals::default(), normaliser };
+        let mut points = vec![self.before.point(0, normaliser); BLOCK_ROWS.min(entries.len()) + 1];
+        for (i, block) in entries.chunks(BLOCK_ROWS).enumerate() {
+            let last = block[block.len() - 1].packed();
+            let last_ends = entries.get((i + 1) * BLOCK_ROWS).map_or(self.last_ends, |next| !last.ties(next.packed()));
+            let len = tracer.trace(block, last_ends, &mut points[1..]);
+            visit(&points[..=len]);
+            points[0] = points[len];
+        }
+    }
 }
 
 struct Summary<E: Entry> {
@@ -196,16 +206,17 @@ impl<'a, E: Entry> Traced<'a, E> {
             let goes_on = summaries
                 .get(i + 1)
                 .is_some_and(|next| parts[i + 1].half == part.half && next.first.ties(summary.last));
-            pieces.push(Piece { part, start, before, after: start.join(summary.whole), last_ends: !goes_on });
+            let after = start.join(summary.whole);
+            pieces.push(Piece { part, start: Start { totals: start, before, last_ends: !goes_on }, after });
             let ended = if goes_on { summary.ended } else { Some(summary.whole) };
             before = ended.map_or(before, |ended| start.join(ended));
-            start = start.join(summary.whole);
+            start = after;
         }
         for next in (1..pieces.len()).rev() {
-            if !pieces[next - 1].last_ends {
+            if !pieces[next - 1].start.last_ends {
                 let Summary { ended, leading, .. } = summaries[next];
                 pieces[next - 1].after =
-                    if ended.is_some() { pieces[next].start.join(leading) } else { pieces[next].after };
+                    if ended.is_some() { pieces[next].start.totals.join(leading) } else { pieces[next].after };
             }
         }
         let normaliser = normaliser_of(start)?;
@@ -215,20 +226,6 @@ impl<'a, E: Entry> Traced<'a, E> {
     pub(super) fn end_of_last_score(&self, piece: usize) -> Point<E::Mass> {
         self.pieces[piece].after.point(0, self.normaliser)
     }
-
-    /// Like [`Pieces::trace`], given the piece's entries.
-    pub(super) fn trace_entries(&self, piece: &Piece<E>, entries: &[E], visit: &mut dyn FnMut(&[Point<E::Mass>])) {
-        let mut tracer =
-            Tracer { half: piece.part.half, start: piece.start, seen: Totals::default(), normaliser: self.normaliser };
-        let mut points = vec![piece.before.point(0, self.normaliser); BLOCK_ROWS.min(entries.len()) + 1];
-        for (i, block) in entries.chunks(BLOCK_ROWS).enumerate() {
-            let last = block[block.len() - 1].packed();
-            let last_ends = entries.get((i + 1) * BLOCK_ROWS).map_or(piece.last_ends, |next| !last.ties(next.packed()));
-            let len = tracer.trace(block, last_ends, &mut points[1..]);
-            visit(&points[..=len]);
-            points[0] = points[len];
-        }
-    }
 }
 
 impl<E: Entry> Pieces<E::Mass> for Traced<'_, E> {
@@ -236,10 +233,14 @@ impl<E: Entry> Pieces<E::Mass> for Traced<'_, E> {
         self.pieces.len()
     }
 
+    fn bounds(&self, piece: usize) -> [Point<E::Mass>; 2] {
+        [self.pieces[piece].start.before.point(0, self.normaliser), self.end_of_last_score(piece)]
+    }
+
     fn trace(&self, piece: usize, visit: &mut dyn FnMut(&[Point<E::Mass>])) {
         let piece = &self.pieces[piece];
         match self.cancel.check().and_then(|()| piece.part.read()) {
-            Ok(entries) => self.trace_entries(piece, &entries, visit),
+            Ok(entries) => piece.start.trace(piece.part.half, &entries, self.normaliser, visit),
             Err(error) => _ = self.failure.set(error),
         }
     }

@@ -1,0 +1,40 @@
+use std::ops::Range;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::common::Result;
+use datafusion::common::hash_utils::{RandomState, create_hashes};
+
+use super::BUCKETS;
+use crate::kernel::counting_sort;
+
+/// Some rows in the order of their buckets.
+pub struct Order {
+    /// By bucket, and the end.
+    starts: Vec<u32>,
+}
+
+impl Order {
+    /// Also gives the rows' numbers in that order.
+    pub fn of(keys: &[ArrayRef]) -> Result<(Self, Vec<u32>)> {
+        hashes(keys).map(|hashes| Self::of_hashes(&hashes))
+    }
+
+    pub fn of_hashes(hashes: &[u64]) -> (Self, Vec<u32>) {
+        let buckets: Vec<_> = hashes.iter().map(|hash| (hash >> 32) as u32 % BUCKETS as u32).collect();
+        let (mut starts, mut rows) = (vec![0; BUCKETS + 1], Vec::new());
+        counting_sort(&buckets, &Vec::from_iter(0..hashes.len() as u32), &mut starts, &mut rows);
+        (Self { starts }, rows)
+    }
+
+    pub fn rows(&self, bucket: usize) -> Range<usize> {
+        self.starts[bucket] as usize..self.starts[bucket + 1] as usize
+    }
+}
+
+pub fn hashes(keys: &[ArrayRef]) -> Result<Vec<u64>> {
+    // Any seed but that of the hash tables, in which a bucket's keys must not cluster.
+    const SEED: RandomState = RandomState::with_seed(0x726F_6371);
+    let mut hashes = vec![0; keys[0].len()];
+    create_hashes(keys, &SEED, &mut hashes)?;
+    Ok(hashes)
+}

@@ -1,0 +1,86 @@
+//! The states of many groups, in one table for each bucket.
+//!
+//! Counts and sums need no rows. Once a reader has set aside many rows for each group, they are added to
+//! these tables and dropped, so that memory follows the groups.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use datafusion::common::Result;
+use datafusion::execution::memory_pool::MemoryReservation;
+
+use super::aggregation::{Aggregation, Stage};
+use super::buckets::{BUCKETS, Buckets, ORDERED_ROWS};
+use super::resources::Resources;
+use super::table::Table;
+use crate::functions::failure;
+use crate::state::workspace::Workspace;
+
+/// Adding rows brings every state into the cache, which so many rows repay.
+const ROWS_PER_GROUP: usize = 32;
+
+/// Shared by all readers.
+pub struct States {
+    aggregation: Arc<Aggregation>,
+    tables: Vec<Mutex<Option<Table>>>,
+    reservation: MemoryReservation,
+    /// Past so many bytes, rows are spilled instead.
+    budget: usize,
+    readers: usize,
+}
+
+impl States {
+    pub fn new(aggregation: &Arc<Aggregation>, resources: &Resources, readers: usize) -> Self {
+        let needs_rows = !aggregation.rankings.is_empty() || aggregation.stage == Stage::Final;
+        Self {
+            aggregation: Arc::clone(aggregation),
+            tables: (0..BUCKETS).map(|_| Mutex::default()).collect(),
+            reservation: resources.reservation(),
+            budget: if needs_rows { 0 } else { resources.workspace.budget / 4 },
+            readers,
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.reservation.size() < self.budget
+    }
+
+    /// Whether it is time for these rows to be added.
+    pub fn wants(&self, buckets: &Buckets) -> bool {
+        self.has_room()
+            && buckets.resident_rows() >= ORDERED_ROWS.max(ROWS_PER_GROUP * buckets.estimated_groups() / self.readers)
+    }
+
+    /// Takes the rows out of memory, unless they are very few: into the tables while those have room, and otherwise to disk.
+    pub fn drain(&self, buckets: &mut Buckets, workspace: &Workspace) -> Result<()> {
+        if buckets.resident_rows() < ORDERED_ROWS {
+            return Ok(());
+        }
+        buckets.seal()?;
+        // Readers start apart, so as not to wait for each other's locks.
+        let first = fastrand::usize(..BUCKETS);
+        for bucket in (first..BUCKETS).chain(0..first) {
+            if !self.has_room() {
+                buckets.spill(bucket, workspace)?;
+                continue;
+            }
+            let mut slot = self.lock(bucket);
+            let before = slot.as_ref().map_or(0, Table::unspillable);
+            let mut table = slot.take().map_or_else(|| Table::new(&self.aggregation), Ok)?;
+            buckets.read_resident(bucket, |keys, inputs, rows| {
+                workspace.cancel.check().map_err(failure)?;
+                table.update(keys, inputs, rows)
+            })?;
+            self.reservation.grow(slot.insert(table).unspillable().saturating_sub(before));
+        }
+        buckets.drop_resident();
+        Ok(())
+    }
+
+    pub fn take(&self, bucket: usize) -> Result<Table> {
+        self.lock(bucket).take().map_or_else(|| Table::new(&self.aggregation), Ok)
+    }
+
+    fn lock(&self, bucket: usize) -> MutexGuard<'_, Option<Table>> {
+        self.tables[bucket].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

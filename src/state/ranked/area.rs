@@ -1,0 +1,131 @@
+//! The totals of cells, and the area under their stretch of the ROC curve. Neither takes a sort.
+
+use std::io;
+
+use rayon::prelude::*;
+
+use super::cells::Cell;
+use super::part::{Part, total_len};
+use super::placer::{Placer, class};
+use super::trace::add_all;
+use super::{Entry, Key};
+use crate::kernel::Cancel;
+use crate::metrics::curve::{Point, Totals};
+use crate::metrics::number::Mass;
+
+/// Up to this many rows, every positive is compared with every negative.
+const FEW_ROWS: usize = 64;
+
+#[inline]
+pub fn totals<E: Entry>(cell: &[Part<E>]) -> io::Result<Totals<E::Mass>> {
+    let mut totals = Totals::default();
+    for part in cell {
+        if E::Mass::EXACT {
+            totals.add(part.is_positive, Mass::from_count(part.len));
+        } else {
+            add_all(&mut totals, &part.read()?);
+        }
+    }
+    Ok(totals)
+}
+
+/// Twice the area under a cell's stretch of the ROC curve, given the points before it and at its end.
+#[inline]
+pub fn twice_area<E: Entry<Mass = M>, M: Mass>(
+    cell: &[Part<E>],
+    [before, end]: [Point<M>; 2],
+    normaliser: M,
+    placer: &mut Placer<E>,
+    cancel: &Cancel,
+) -> io::Result<M::Product> {
+    let mut area = (before.tp + before.tp).times(end.fp - before.fp);
+    let (rows, positives) =
+        (total_len(cell), cell.iter().filter(|part| part.is_positive).map(|part| part.len).sum::<usize>());
+    if positives == 0 || positives == rows {
+        return Ok(area);
+    }
+    if rows <= FEW_ROWS {
+        return Ok(area + twice_pairs(cell, normaliser)?);
+    }
+    // Indexing a row costs more than placing one, so the larger class is placed.
+    placer.place(cell, 2 * positives > rows, normaliser, cancel, |rows, placements| {
+        let terms = rows.iter().zip(&*placements).map(|(row, &placement)| row.scaled_mass(normaliser) * placement);
+        area = area + terms.fold(M::default(), |sum, term| sum + term).widen();
+        Ok(())
+    })?;
+    Ok(area)
+}
+
+/// The totals before each cell, and after the last.
+pub fn running_totals<E: Entry>(cells: &[Cell<E>]) -> io::Result<Vec<Totals<E::Mass>>> {
+    let mut starts = vec![Totals::default()];
+    for own in cells.par_iter().map(|cell| totals(cell)).collect::<io::Result<Vec<_>>>()? {
+        starts.push(starts[starts.len() - 1].join(own));
+    }
+    Ok(starts)
+}
+
+/// The sum of the positives' placements in a small cell, by comparing every pair.
+#[inline]
+fn twice_pairs<E: Entry<Mass = M>, M: Mass>(cell: &[Part<E>], normaliser: M) -> io::Result<M::Product> {
+    let mut sum = M::default();
+    for positives in class(cell, true) {
+        for negatives in class(cell, false) {
+            let (positives, negatives) = (positives.read()?, negatives.read()?);
+            for positive in &*positives {
+                let tie = positive.packed().with_label(false);
+                let beaten = |row: &E| usize::from(row.packed() > tie) + usize::from(row.packed() >= tie);
+                let masses = negatives.iter().map(|row| row.scaled_mass(normaliser) * M::from_count(beaten(row)));
+                sum = sum + positive.scaled_mass(normaliser) * masses.fold(M::default(), |sum, mass| sum + mass);
+            }
+        }
+    }
+    Ok(sum.widen())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metrics::number::Number;
+    use crate::state::ranked::Weighted;
+
+    /// Spread out, tied, apart in their last bits, at the ends of the range, and crowded towards one end.
+    fn score(shape: usize, rng: &mut fastrand::Rng) -> u128 {
+        match shape {
+            0 => rng.u128(..),
+            1 => rng.u128(..7) << 120,
+            2 => rng.u128(..3) << 126 | rng.u128(..200) << 96 | rng.u128(..200) << 64 | rng.u128(..200),
+            3 => [0, 2, u128::MAX, u128::MAX - 2][rng.usize(..4)],
+            _ => rng.u128(..) >> rng.u32(..128),
+        }
+    }
+
+    fn matches_counting_every_pair<E: Entry>() {
+        let (mut rng, mut placer) = (fastrand::Rng::with_seed(1), Placer::default());
+        for (shape, sizes) in itertools::iproduct!(0..5, [[5, 9], [1, 300], [300, 1], [90, 700], [700, 300]]) {
+            let mut row = |positive| {
+                let key = E::Key::narrow(score(shape, &mut rng) >> (128 - 8 * size_of::<E::Key>()));
+                E::new(key.with_label(positive), E::Key::narrow(f64::from(rng.u8(1..9)).to_bits().into()))
+            };
+            let [negatives, positives] = [0, 1].map(|i| Vec::from_iter((0..sizes[i]).map(|_| row(i == 1))));
+            let credit = |(a, b): (&E, &E)| {
+                let order = (b.packed().into() >> 1).cmp(&(a.packed().into() >> 1));
+                f64::from(1 + order as i8) * a.mass().real() * b.mass().real()
+            };
+            let expected: f64 = itertools::iproduct!(&positives, &negatives).map(credit).sum();
+            let cell = [Part::memory(0, &negatives), Part { is_positive: true, ..Part::memory(0, &positives) }];
+            let one = E::Mass::from_count(1);
+            let bounds = [Point::default(), totals(&cell).unwrap().point(0, one)];
+            let found = twice_area(&cell, bounds, one, &mut placer, &Cancel::default()).unwrap();
+            assert_eq!(found.real().to_bits(), expected.to_bits(), "shape {shape} with {sizes:?}");
+        }
+    }
+
+    #[test]
+    fn the_area_is_the_count_of_ordered_pairs() {
+        matches_counting_every_pair::<u32>();
+        matches_counting_every_pair::<u64>();
+        matches_counting_every_pair::<u128>();
+        matches_counting_every_pair::<Weighted<u64>>();
+    }
+}

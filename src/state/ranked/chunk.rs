@@ -1,0 +1,50 @@
+//! Rows of many small groups, put in order by one counting sort.
+
+use super::part::Part;
+use super::{Entry, Key};
+use crate::kernel::{counting_sort, prefetch, vectorised};
+
+/// Rows in the order of their bin, and then of their class.
+pub struct Chunk<E> {
+    first_bin: usize,
+    /// Two for each bin, and the end.
+    starts: Vec<u32>,
+    entries: Vec<E>,
+}
+
+impl<E: Entry> Chunk<E> {
+    /// Takes at least one row, and overwrites `bins`.
+    pub fn new(bins: &mut [u32], entries: &[E]) -> Self {
+        let (first, last) = vectorised(
+            #[inline(always)]
+            || {
+                let (first, last) = bins.iter().fold((u32::MAX, 0), |(low, high), &bin| (bin.min(low), bin.max(high)));
+                for (bin, entry) in bins.iter_mut().zip(entries) {
+                    *bin = 2 * (*bin - first) + u32::from(entry.packed().is_positive());
+                }
+                (first as usize, last as usize)
+            },
+        );
+        let mut chunk = Self { first_bin: first, starts: vec![0; 2 * (last + 1 - first) + 1], entries: Vec::new() };
+        counting_sort(bins, entries, &mut chunk.starts, &mut chunk.entries);
+        chunk
+    }
+
+    /// Adds the parts of a bin, each of one class.
+    #[inline]
+    pub fn parts<'a>(&'a self, bin: usize, parts: &mut Vec<Part<'a, E>>) {
+        let starts = bin.checked_sub(self.first_bin).and_then(|own| self.starts.get(2 * own..)?.first_chunk());
+        let Some(&[start, middle, end]) = starts else { return };
+        for (is_positive, rows) in [(false, start as usize..middle as usize), (true, middle as usize..end as usize)] {
+            if !rows.is_empty() {
+                // Its neighbours in the chunk belong to other groups, so nothing has brought it in.
+                prefetch(&self.entries, rows.start);
+                parts.push(Part { is_positive, ..Part::memory(bin as u32 & 1, &self.entries[rows]) });
+            }
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        size_of_val(&self.starts[..]) + size_of_val(&self.entries[..])
+    }
+}

@@ -1,0 +1,127 @@
+//! The curve of a large group, of which no more is sorted than the metrics read.
+
+use std::io;
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use super::area::{running_totals, twice_area};
+use super::cells::Cell;
+use super::part::gather;
+use super::placer::Placer;
+use super::trace::{Start, add_all, normaliser_of};
+use super::{Entry, Key};
+use crate::kernel::Cancel;
+use crate::metrics::curve::{Pieces, Point, Totals, Wanted};
+use crate::metrics::number::Mass;
+
+/// A curve whose pieces are cells. A cell is sorted only if its points are asked for.
+pub struct LazyCurve<'a, E: Entry> {
+    cells: &'a [Cell<'a, E>],
+    /// The totals before each cell, and after the last.
+    starts: Vec<Totals<E::Mass>>,
+    sorted: Vec<OnceLock<Vec<E>>>,
+    pub normaliser: E::Mass,
+    cancel: &'a Cancel,
+    /// Metrics cannot fail, so a cancelled sort waits here until they have run.
+    pub failure: OnceLock<io::Error>,
+}
+
+impl<'a, E: Entry> LazyCurve<'a, E> {
+    pub fn new(cells: &'a [Cell<'a, E>], cancel: &'a Cancel) -> io::Result<Self> {
+        let starts = running_totals(cells)?;
+        let (normaliser, sorted) = (normaliser_of(starts[cells.len()])?, vec![OnceLock::new(); cells.len()]);
+        Ok(Self { cells, starts, sorted, normaliser, cancel, failure: OnceLock::new() })
+    }
+
+    /// The point after so many cells, without its key.
+    pub fn end(&self, cells: usize) -> Point<E::Mass> {
+        self.starts[cells].point(0, self.normaliser)
+    }
+
+    pub fn twice_area(&self) -> io::Result<<E::Mass as Mass>::Product> {
+        let area = |placer: &mut _, (i, cell): (usize, &Cell<E>)| {
+            twice_area(cell, self.bounds(i), self.normaliser, placer, self.cancel)
+        };
+        let areas: io::Result<Vec<_>> = self.cells.par_iter().enumerate().map_init(Placer::default, area).collect();
+        Ok(areas?.into_iter().fold(Default::default(), |all, area| all + area))
+    }
+
+    /// Traces a stretch of a cell that starts and ends with a score.
+    fn trace_sorted(
+        &self,
+        cell: usize,
+        start: Totals<E::Mass>,
+        entries: &[E],
+        visit: &mut dyn FnMut(&[Point<E::Mass>]),
+    ) {
+        let start = Start { totals: start, before: start, last_ends: true };
+        self.cells[cell].first().into_iter().for_each(|part| start.trace(part.half, entries, self.normaliser, visit));
+    }
+
+    fn sorted(&self, cell: usize) -> io::Result<&[E]> {
+        if let Some(sorted) = self.sorted[cell].get() {
+            return Ok(sorted);
+        }
+        let mut entries = Vec::new();
+        gather(&self.cells[cell], &mut entries)?;
+        E::sort(&mut entries, self.cancel)?;
+        Ok(self.sorted[cell].get_or_init(|| entries))
+    }
+}
+
+impl<E: Entry> Pieces<E::Mass> for LazyCurve<'_, E> {
+    fn count(&self) -> usize {
+        self.cells.len()
+    }
+
+    fn bounds(&self, piece: usize) -> [Point<E::Mass>; 2] {
+        [self.end(piece), self.end(piece + 1)]
+    }
+
+    fn trace(&self, piece: usize, visit: &mut dyn FnMut(&[Point<E::Mass>])) {
+        match self.sorted(piece) {
+            Ok(entries) => self.trace_sorted(piece, self.starts[piece], entries, visit),
+            Err(error) => _ = self.failure.set(error),
+        }
+    }
+
+    /// A quicksort that leaves out the stretches that are not wanted.
+    fn search(&self, piece: usize, wanted: &Wanted<E::Mass>, visit: &mut dyn FnMut(&[Point<E::Mass>])) {
+        /// A stretch this short is sorted whole.
+        const SHORT: usize = 1 << 10;
+        if self.sorted[piece].get().is_some() {
+            return self.trace(piece, visit);
+        }
+        let mut search = || {
+            let mut entries = Vec::new();
+            gather(&self.cells[piece], &mut entries)?;
+            let mut stretches = vec![(&mut entries[..], [self.starts[piece], self.starts[piece + 1]])];
+            while let Some((entries, ends @ [start, end])) = stretches.pop() {
+                self.cancel.check()?;
+                if !wanted(ends.map(|totals| totals.point(0, self.normaliser))) {
+                    continue;
+                }
+                let above = if entries.len() > SHORT { E::partition(entries, median_score(entries)) } else { 0 };
+                // Ties leave one side nearly empty, and the sort knows how to deal with them.
+                if above.min(entries.len() - above) <= entries.len() / 16 {
+                    E::sort(entries, self.cancel)?;
+                    self.trace_sorted(piece, start, entries, visit);
+                    continue;
+                }
+                let ((high, low), mut middle) = (entries.split_at_mut(above), start);
+                add_all(&mut middle, high);
+                stretches.extend([(low, [middle, end]), (high, [start, middle])]);
+            }
+            Ok(())
+        };
+        search().unwrap_or_else(|error| _ = self.failure.set(error));
+    }
+}
+
+/// Of a sample, as the first packed key of that score.
+fn median_score<E: Entry>(entries: &[E]) -> E::Key {
+    const SAMPLE: usize = 15;
+    let mut sample: [_; SAMPLE] = std::array::from_fn(|i| entries[i * (entries.len() / SAMPLE)].packed());
+    sample.select_nth_unstable(SAMPLE / 2).1.with_label(false)
+}

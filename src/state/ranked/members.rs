@@ -1,0 +1,31 @@
+/// Which groups of a store make up each group of an answer.
+pub enum Members {
+    /// Each is the store's group of the same number.
+    Same,
+    Listed {
+        /// By group, and the end.
+        starts: Vec<u32>,
+        members: Vec<u32>,
+    },
+}
+
+impl Members {
+    /// Each of `members` belongs to the group beside it in `groups`, of which there are `count`.
+    pub fn listed(members: &[u32], groups: &[u32], count: usize) -> Self {
+        let (mut starts, mut ordered) = (vec![0; count + 1], Vec::new());
+        crate::kernel::counting_sort(groups, members, &mut starts, &mut ordered);
+        Self::Listed { starts, members: ordered }
+    }
+
+    #[inline]
+    pub fn of(&self, group: usize) -> impl Iterator<Item = usize> {
+        let (places, members) = match self {
+            Self::Same => (group..group + 1, None),
+            Self::Listed { starts, members } => match starts.get(group..group + 2) {
+                Some(&[start, end]) => (start as usize..end as usize, Some(members)),
+                _ => (0..0, None),
+            },
+        };
+        places.map(move |place| members.map_or(place, |members| members[place] as usize))
+    }
+}
