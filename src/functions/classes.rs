@@ -15,6 +15,7 @@ use super::call::literal;
 use super::class_result::{ClassAnswers, ClassOrder};
 use super::function::{ClassFormula, plain_type};
 use super::label::{self, BINARY_VALUES};
+use super::result::numbers;
 use super::rows::CleanRows;
 use super::{Call, Interner};
 use crate::metrics::number::{ExactSum, Sum, Total};
@@ -163,6 +164,14 @@ impl<T: Total> State for Classes<T> {
     }
 
     fn answer(&mut self, groups: Range<usize>) -> Result<ArrayRef> {
+        if let (ClassFormula::Binary(formula), false) = (self.formula, self.text)
+            && let Some(binaries) = self.counts.binaries(groups.clone())
+        {
+            return Ok(numbers(
+                binaries.map(|binary| formula(binary, &self.call.constants)).collect(),
+                &DataType::Float64,
+            ));
+        }
         let order = match self.order.take().filter(|order| order.len() == self.interner.len()) {
             Some(order) => order,
             None => ClassOrder::new(&self.interner.values()?[0])?,

@@ -93,7 +93,10 @@ impl<T: Total<Mass = f64>> State for Probabilities<T> {
         let probabilities = probabilities.values();
         #[expect(clippy::manual_range_contains, reason = "that would branch")]
         let is_valid = |probability: f64| (probability >= 0.0) & (probability <= 1.0);
-        if !probabilities.iter().fold(true, |all, &probability| all & is_valid(probability)) {
+        if !vectorised(
+            #[inline(always)]
+            || probabilities.iter().fold(true, |all, &probability| all & is_valid(probability)),
+        ) {
             let row = probabilities.iter().position(|&probability| !is_valid(probability)).unwrap_or(0);
             if probabilities[row].is_nan() {
                 return Err(nan_error(&self.call, 1));
@@ -109,17 +112,16 @@ impl<T: Total<Mass = f64>> State for Probabilities<T> {
         if bins > 1.0 {
             find_bins(&plain(&rows.columns[1])?, probabilities, bins, &mut self.indices)?;
         }
-        let places = rows.groups.iter().zip(&self.indices).zip(labels.iter().zip(&self.terms));
-        let addition = |((&group, &index), (&label, &term)): ((&usize, &u32), (&u8, &f64)), weight: f64| {
-            (group, index as usize, Addition { positive: label == ONE, weight, term: weight * term })
+        let places = rows.groups.iter().zip(&self.indices).map(|(&group, &index)| (group, index as usize));
+        let addition = |((group, index), &label, &term, &weight): ((usize, usize), &u8, &f64, &f64)| {
+            (group, index, Addition { positive: label == ONE, weight, term: weight * term })
         };
         match weights {
-            None => self.sums.add(rows.group_count, bins as usize, places.map(|row| addition(row, 1.0))),
-            Some(weights) => self.sums.add(
-                rows.group_count,
-                bins as usize,
-                places.zip(&*weights).map(|(row, &weight)| addition(row, weight)),
-            ),
+            None => self.sums.count((rows.group_count, bins as usize), places, labels, &self.terms),
+            Some(weights) => {
+                let additions = izip!(places, labels, &self.terms, &*weights).map(addition);
+                self.sums.add(rows.group_count, bins as usize, additions);
+            }
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, exec_err};
 use rayon::prelude::*;
 
+use crate::kernel::pack_bits;
 use crate::metrics::answer::{self, Answers, Kind, Shape};
 
 /// With so many values, each field of a struct is worth a thread.
@@ -42,19 +43,25 @@ fn arrow_fields(fields: answer::Fields, weighted: bool) -> Fields {
 }
 
 pub fn to_array(answers: &Answers, shape: Shape, weighted: bool) -> Result<ArrayRef> {
-    let Answers { values, records } = answers;
+    let Answers { chunks, records } = answers;
     let one_each = |width: usize| {
-        let mut given = values.chunks(width);
-        let null = vec![f64::NAN; width];
-        let rows = records.iter().map(|&records| if records == 0 { &null } else { given.next().unwrap_or(&null) });
-        rows.flatten().copied().collect::<Vec<_>>()
+        let (mut given, null) = (chunks.iter().flat_map(|chunk| chunk.chunks(width)), vec![f64::NAN; width]);
+        let mut values = Vec::with_capacity(width * records.len());
+        for &records in records {
+            values.extend(if records == 0 { &null } else { given.next().unwrap_or(&null) });
+        }
+        values
     };
-    let structs = |values: &[f64], fields: answer::Fields, nulls| {
-        let fields = arrow_fields(fields, weighted);
+    let structs = |chunks: &[Vec<f64>], fields: answer::Fields, nulls| {
+        let (values, fields) = (chunks.iter().map(Vec::len).sum::<usize>(), arrow_fields(fields, weighted));
         let column = |(i, field): (usize, &Arc<Field>)| {
-            numbers(values.chunks_exact(fields.len()).map(|record| record[i]).collect(), field.data_type())
+            let mut column = Vec::with_capacity(values / fields.len());
+            for chunk in chunks {
+                column.extend(chunk.chunks_exact(fields.len()).map(|record| record[i]));
+            }
+            numbers(column, field.data_type())
         };
-        let columns = if values.len() < PARALLEL_VALUES {
+        let columns = if values < PARALLEL_VALUES {
             fields.iter().enumerate().map(column).collect()
         } else {
             fields.par_iter().enumerate().map(column).collect()
@@ -63,14 +70,15 @@ pub fn to_array(answers: &Answers, shape: Shape, weighted: bool) -> Result<Array
     };
     Ok(match shape {
         Shape::Number => numbers(one_each(1), &DataType::Float64),
-        Shape::Record(fields) => structs(&one_each(fields.len()), fields, Some(non_empty(records)))?,
-        Shape::List(fields) => lists(structs(values, fields, None)?, records)?,
+        Shape::Record(fields) => structs(&[one_each(fields.len())], fields, Some(non_empty(records)))?,
+        Shape::List(fields) => lists(structs(chunks, fields, None)?, records)?,
     })
 }
 
 /// `values` as DOUBLE or BIGINT, with NULL for NaN.
 pub fn numbers(values: Vec<f64>, data_type: &DataType) -> ArrayRef {
-    let defined = NullBuffer::new(BooleanBuffer::collect_bool(values.len(), |i| !values[i].is_nan()));
+    let defined =
+        NullBuffer::new(BooleanBuffer::new(pack_bits(&values, |value| !value.is_nan()).into(), 0, values.len()));
     let nulls = Some(defined).filter(|nulls| nulls.null_count() > 0);
     match data_type {
         DataType::Int64 => Arc::new(Int64Array::new(values.into_iter().map(|value| value as i64).collect(), nulls)),

@@ -11,6 +11,7 @@ use datafusion::common::{DataFusionError, Result};
 
 use super::Call;
 use super::function::plain_type;
+use crate::kernel::vectorised;
 
 /// Rows are decoded so many at a time, to keep every buffer in the cache.
 const STRIDE: usize = 8192;
@@ -93,7 +94,10 @@ pub fn for_each_clean(
 
 /// Which weights are above zero, unless all are.
 fn check_weights(call: &Call, given: &ArrayRef, weights: &[f64]) -> Result<Option<BooleanBuffer>> {
-    if weights.iter().fold(true, |all, &weight| all & (weight > 0.0) & (weight < f64::INFINITY)) {
+    if vectorised(
+        #[inline(always)]
+        || weights.iter().fold(true, |all, &weight| all & (weight > 0.0) & (weight < f64::INFINITY)),
+    ) {
         return Ok(None);
     }
     if let Some(row) = weights.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight)) {

@@ -22,3 +22,18 @@ pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
 /// Asks for `items[at]` to be brought into the cache, on processors where that has been measured.
 #[cfg(not(target_arch = "x86_64"))]
 pub fn prefetch<T>(_items: &[T], _at: usize) {}
+
+/// One bit for each item, lowest first.
+#[inline]
+pub fn pack_bits<T: Copy>(items: &[T], is_set: impl Fn(T) -> bool) -> Vec<u8> {
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut flags = vec![0; items.len().next_multiple_of(8)];
+            flags.iter_mut().zip(items).for_each(|(flag, &item)| *flag = u8::from(is_set(item)));
+            // The product's top byte has the lowest bit of each byte.
+            let pack = |&eight| (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+            flags.as_chunks().0.iter().map(pack).collect()
+        },
+    )
+}

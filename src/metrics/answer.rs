@@ -45,8 +45,9 @@ pub(crate) use record;
 /// One metric's answers for consecutive groups.
 #[derive(Clone, Debug, Default)]
 pub struct Answers {
-    /// Every record's fields, one record after another.
-    pub values: Vec<f64>,
+    /// Every record's fields, one record after another. A curve can be as large as the input, so its chunks are
+    /// kept as they come until they are copied to their columns.
+    pub chunks: Vec<Vec<f64>>,
     /// The number of records of each group; none stands for NULL.
     pub records: Vec<usize>,
 }
@@ -58,15 +59,15 @@ impl Answers {
 
     pub fn append(&mut self, other: Self) {
         self.records.extend(other.records);
-        self.append_values(other.values);
+        self.chunks.extend(other.chunks);
     }
 
-    /// A curve can be as large as the input, so the first is moved and not copied.
-    fn append_values(&mut self, values: Vec<f64>) {
-        if self.values.is_empty() {
-            self.values = values;
-        } else {
-            self.values.extend(values);
+    #[inline]
+    fn push_values(&mut self, values: &[f64]) {
+        const CHUNK_VALUES: usize = 1 << 14;
+        match self.chunks.last_mut() {
+            Some(last) if last.len() < CHUNK_VALUES => last.extend_from_slice(values),
+            _ => self.chunks.push(values.into()),
         }
     }
 }
@@ -82,7 +83,7 @@ impl Answer for f64 {
 
     fn push_to(self, answers: &mut Answers) {
         answers.records.push(1);
-        answers.values.push(self);
+        answers.push_values(&[self]);
     }
 }
 
@@ -91,7 +92,7 @@ impl<R: Record> Answer for Option<R> {
 
     fn push_to(self, answers: &mut Answers) {
         answers.records.push(self.as_slice().len());
-        answers.values.extend_from_slice(bytemuck::cast_slice(self.as_slice()));
+        answers.push_values(bytemuck::cast_slice(self.as_slice()));
     }
 }
 
@@ -100,6 +101,19 @@ impl<R: Record> Answer for Vec<R> {
 
     fn push_to(self, answers: &mut Answers) {
         answers.records.push(self.len());
-        answers.append_values(bytemuck::cast_vec(self));
+        answers.push_values(bytemuck::cast_slice(&self));
+    }
+}
+
+/// One list, in chunks.
+impl<R: Record> Answer for Vec<Vec<R>> {
+    const SHAPE: Shape = Shape::List(R::FIELDS);
+
+    fn push_to(self, answers: &mut Answers) {
+        answers.records.push(self.iter().map(Vec::len).sum());
+        match &self[..] {
+            [short] => answers.push_values(bytemuck::cast_slice(short)),
+            _ => answers.chunks.extend(self.into_iter().map(bytemuck::cast_vec)),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::number::{Mass, Number, Total};
+use super::number::{Mass, Number, ProductSum, Total};
 
 /// What a threshold flags: all rows that score as high as `key`, or higher.
 #[derive(Clone, Copy, Debug, Default)]
@@ -136,16 +136,10 @@ impl<M: Mass> Curve<'_, M> {
 
     /// Adds up `term(before, point)` over the steps of the curve.
     pub fn sum(&self, term: impl Fn(Point<M>, Point<M>) -> M::Product + Sync) -> M::Product {
-        /// Short enough that the rounding of weighted terms stays far below 1e-12.
-        const BLOCK: usize = 256;
-        let plus = |a: M::Product, b| a + b;
-        let add = |total: &mut M::Product, points: &[Point<M>]| {
-            for (befores, points) in points.chunks(BLOCK).zip(points[1..].chunks(BLOCK)) {
-                let terms = befores.iter().zip(points).map(|(&before, &point)| term(before, point));
-                *total = *total + terms.fold(M::Product::default(), plus);
-            }
+        let add = |sum: &mut ProductSum<M>, points: &[Point<M>]| {
+            *sum = points.array_windows().fold(*sum, |sum, &[before, point]| sum.plus(term(before, point)));
         };
-        self.fold(add, plus)
+        self.fold(add, ProductSum::join).get()
     }
 
     /// The best point of those allowed, the origin aside. Of equals, the highest threshold wins.
@@ -185,12 +179,12 @@ impl<M: Mass> Curve<'_, M> {
         })
     }
 
-    /// Maps every point, with or without the origin.
-    pub fn map<T: Send>(&self, origin: bool, record: impl Fn(Point<M>) -> T + Sync) -> Vec<T> {
-        let add = |records: &mut Vec<T>, points: &[Point<M>]| {
+    /// Maps every point, with or without the origin, into chunks.
+    pub fn map<T: Send>(&self, origin: bool, record: impl Fn(Point<M>) -> T + Sync) -> Vec<Vec<T>> {
+        let add = |chunks: &mut Vec<Vec<T>>, points: &[Point<M>]| {
             let starts_at_origin = points.len() > 1 && points[0].flagged() == M::default();
             let skip = usize::from(!(origin && starts_at_origin));
-            records.extend(points[skip..].iter().map(|&point| record(point)));
+            chunks.push(points[skip..].iter().map(|&point| record(point)).collect());
         };
         self.fold(add, extended)
     }

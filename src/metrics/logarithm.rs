@@ -3,6 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 
 const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+const TWO_TO_THE_52: f64 = (1_u64 << FRACTION_BITS) as f64;
 /// The first 32 bits of ln 2, whose product with an exponent is exact, and what ln 2 has beyond them.
 const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() >> 21 << 21);
 const LN_2_LOW: f64 = LN_2 - LN_2_HIGH + 2.319_046_813_846_299_6e-17;
@@ -11,11 +12,13 @@ const LN_2_LOW: f64 = LN_2 - LN_2_HIGH + 2.319_046_813_846_299_6e-17;
 #[inline(always)]
 pub fn ln(x: f64) -> f64 {
     // x = 2^exponent × (1 + f), with 1 + f between 1/√2 and √2.
-    let exponent = x.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()) as i64 >> FRACTION_BITS;
-    let f = f64::from_bits(x.to_bits().wrapping_sub((exponent << FRACTION_BITS) as u64)) - 1.0;
+    let biased = (x.to_bits() + (1_f64.to_bits() - FRAC_1_SQRT_2.to_bits())) >> FRACTION_BITS;
+    let f = f64::from_bits(x.to_bits() + 1_f64.to_bits() - (biased << FRACTION_BITS)) - 1.0;
+    // AVX2 cannot convert 64-bit integers, but the last bits of 2^52 count in ones.
+    let exponent = f64::from_bits(TWO_TO_THE_52.to_bits() | biased) - (TWO_TO_THE_52 + 1023.0);
     // ln(1 + f) = 2 artanh(s) = 2s + s × tail, and 2s = f − f²/2 + s × f²/2.
     let s = f / (2.0 + f);
-    let (z, half_square, exponent) = (s * s, 0.5 * f * f, f64::from(exponent as i32));
+    let (z, half_square) = (s * s, 0.5 * f * f);
     // The odd and the even terms apart, so that neither waits for the other.
     let terms = |first: i32| {
         let factor = |n: i32| 2.0 / f64::from(4 * n + first);

@@ -16,6 +16,10 @@ pub trait Mass: Number + Mul<Output = Self> {
     /// A factor that brings `total` near 1 without rounding, so that products stay in range.
     fn normaliser(total: Self) -> Self;
     fn join(a: Self::Total, b: Self::Total) -> Self::Total;
+    /// The product of two totals, each times the normaliser, and what rounding took from it.
+    fn product(a: Self::Total, b: Self::Total, normaliser: Self) -> [Self::Product; 2];
+    /// A total, and what rounding took from it.
+    fn parts(total: Self::Total) -> [Self; 2];
 
     #[inline]
     fn times(self, other: Self) -> Self::Product {
@@ -101,6 +105,16 @@ impl Mass for i64 {
     fn join(a: i64, b: i64) -> i64 {
         a + b
     }
+
+    #[inline]
+    fn product(a: i64, b: i64, _: i64) -> [i128; 2] {
+        [a.times(b), 0]
+    }
+
+    #[inline]
+    fn parts(total: i64) -> [i64; 2] {
+        [total, 0]
+    }
 }
 
 impl Mass for f64 {
@@ -134,6 +148,16 @@ impl Mass for f64 {
         a.error += b.error;
         a
     }
+
+    fn product(a: Sum, b: Sum, normaliser: f64) -> [f64; 2] {
+        let [[a, a_error], [b, b_error]] = [a, b].map(|sum| Self::parts(sum).map(|part| part * normaliser));
+        [a * b, a.mul_add(b, -(a * b)) + a * b_error + a_error * b]
+    }
+
+    #[inline]
+    fn parts(total: Sum) -> [f64; 2] {
+        [total.rounded, total.error]
+    }
 }
 
 /// A running total.
@@ -142,6 +166,19 @@ pub trait Total: Clone + Debug + Default + Send + Sync + 'static {
 
     fn add(&mut self, mass: Self::Mass);
     fn get(&self) -> Self::Mass;
+
+    /// Adds zero or one to a total that has only ever had whole numbers.
+    #[inline]
+    fn count(&mut self, rows: u8) {
+        self.add(Mass::from_count(rows.into()));
+    }
+
+    #[inline]
+    fn add_all(&mut self, masses: &[Self::Mass]) {
+        for &mass in masses {
+            self.add(mass);
+        }
+    }
 }
 
 impl Total for i64 {
@@ -179,6 +216,26 @@ impl Total for Sum {
     fn get(&self) -> f64 {
         self.rounded + self.error
     }
+
+    #[inline]
+    fn count(&mut self, rows: u8) {
+        self.rounded += f64::from(rows);
+    }
+
+    /// In several sums at once, none of which waits for another.
+    #[inline(always)]
+    fn add_all(&mut self, terms: &[f64]) {
+        const LANES: usize = 16;
+        let ((blocks, rest), [mut rounded, mut errors]) = (terms.as_chunks::<LANES>(), [[0.0; LANES]; 2]);
+        for block in blocks {
+            for lane in 0..LANES {
+                let (sum, error) = two_sum(rounded[lane], block[lane]);
+                (rounded[lane], errors[lane]) = (sum, errors[lane] + error);
+            }
+        }
+        rounded.iter().chain(rest).for_each(|&term| self.add(term));
+        self.error += errors.iter().sum::<f64>();
+    }
 }
 
 impl FromIterator<f64> for Sum {
@@ -193,6 +250,34 @@ impl FromIterator<f64> for Sum {
 
 pub fn sum(terms: impl IntoIterator<Item = f64>) -> f64 {
     Sum::from_iter(terms).get()
+}
+
+/// A sum of products. With weights it is compensated, so that it hardly depends on how the work was divided.
+#[derive(Clone, Copy, Default)]
+pub struct ProductSum<M: Mass> {
+    rounded: M::Product,
+    error: M::Product,
+}
+
+impl<M: Mass> ProductSum<M> {
+    #[inline]
+    pub fn plus(self, term: M::Product) -> Self {
+        if M::EXACT {
+            return Self { rounded: self.rounded + term, ..self };
+        }
+        let (rounded, error) = two_sum(self.rounded, term);
+        Self { rounded, error: self.error + error }
+    }
+
+    #[inline]
+    pub fn join(self, other: Self) -> Self {
+        self.plus(other.rounded).plus(other.error)
+    }
+
+    #[inline]
+    pub fn get(self) -> M::Product {
+        self.rounded + self.error
+    }
 }
 
 /// A sum without any rounding (Shewchuk's), so that a term taken out again leaves no trace.
@@ -220,7 +305,7 @@ impl Total for ExactSum {
 
 /// The rounded sum, and exactly what rounding lost.
 #[inline]
-fn two_sum(a: f64, b: f64) -> (f64, f64) {
+fn two_sum<N: Number>(a: N, b: N) -> (N, N) {
     let rounded = a + b;
     let b_kept = rounded - a;
     (rounded, (a - (rounded - b_kept)) + (b - b_kept))

@@ -71,7 +71,7 @@ fn roc_point<M: Mass>(curve: &Curve<M>, point: Point<M>) -> RocPoint {
     RocPoint { threshold: curve.threshold(point), fpr: curve.fpr(point), tpr: curve.tpr(point) }
 }
 
-pub fn roc_curve<M: Mass>(curve: &Curve<M>) -> Vec<RocPoint> {
+pub fn roc_curve<M: Mass>(curve: &Curve<M>) -> Vec<Vec<RocPoint>> {
     curve.map(true, |point| roc_point(curve, point))
 }
 
@@ -93,7 +93,7 @@ pub fn roc_outline<M: Mass>(curve: &Curve<M>) -> Vec<RocPoint> {
 
 record!(PrPoint { threshold: Real, precision: Real, recall: Real });
 
-pub fn pr_curve<M: Mass>(curve: &Curve<M>) -> Vec<PrPoint> {
+pub fn pr_curve<M: Mass>(curve: &Curve<M>) -> Vec<Vec<PrPoint>> {
     curve.map(false, |point| PrPoint {
         threshold: curve.threshold(point),
         precision: precision(point),

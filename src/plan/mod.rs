@@ -26,6 +26,6 @@ mod threshold;
 pub use aggregation::{Aggregation, Stage};
 pub use dictionary::DictionaryColumns;
 pub use exec::MetricsExec;
-pub use narrow::{Footer, row_group_start};
+pub use narrow::{Footer, LocalFile, row_group_start};
 pub use outline::with_outlines;
 pub use rule::add_rules;

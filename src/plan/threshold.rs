@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use datafusion::arrow::array::{Array, AsArray, BooleanArray, PrimitiveArray, RecordBatch};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::{ArrowNativeTypeOp, ArrowPrimitiveType, Float32Type, Float64Type};
+use datafusion::arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, Literal};
 
-use crate::kernel::vectorised;
+use crate::kernel::pack_bits;
 
 /// As [`PhysicalExpr::evaluate`].
 pub fn evaluate(expression: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Result<ColumnarValue> {
@@ -22,31 +23,20 @@ pub fn evaluate(expression: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Resu
     let scores = || comparison.left().evaluate(batch)?.into_array(batch.num_rows());
     let or_equal = *comparison.op() == Operator::GtEq;
     let is_plain = comparison.left().data_type(batch.schema_ref())?.is_floating();
-    // Beside any other threshold, the sign of a zero makes no difference.
+    // Beside a positive threshold, floats are in the order of their bits, which is also Arrow's total order.
     let flags = match comparison.right().downcast_ref().map(Literal::value).filter(|_| is_plain) {
-        Some(&ScalarValue::Float64(Some(at))) if at != 0.0 => {
-            flag(scores()?.as_primitive::<Float64Type>(), at, or_equal)
+        Some(&ScalarValue::Float64(Some(at))) if at > 0.0 => {
+            above(scores()?.as_primitive::<Float64Type>(), at.to_bits() as i64 - i64::from(or_equal))
         }
-        Some(&ScalarValue::Float32(Some(at))) if at != 0.0 => {
-            flag(scores()?.as_primitive::<Float32Type>(), at, or_equal)
+        Some(&ScalarValue::Float32(Some(at))) if at > 0.0 => {
+            above(scores()?.as_primitive::<Float32Type>(), at.to_bits() as i32 - i32::from(or_equal))
         }
         _ => return expression.evaluate(batch),
     };
     Ok(ColumnarValue::Array(Arc::new(flags)))
 }
 
-/// Compares in Arrow's total order.
-fn flag<T: ArrowPrimitiveType>(scores: &PrimitiveArray<T>, threshold: T::Native, or_equal: bool) -> BooleanArray {
-    let mut words = vec![0_u64; scores.len().div_ceil(64)];
-    vectorised(
-        #[inline(always)]
-        || {
-            for (word, scores) in words.iter_mut().zip(scores.values().chunks(64)) {
-                let flags =
-                    scores.iter().map(|&score| if or_equal { score.is_ge(threshold) } else { score.is_gt(threshold) });
-                *word = flags.zip(0..64).fold(0, |word, (flag, bit)| word | u64::from(flag) << bit).to_le();
-            }
-        },
-    );
-    BooleanArray::new(BooleanBuffer::new(words.into(), 0, scores.len()), scores.nulls().cloned())
+fn above<T: ArrowPrimitiveType<Native: Pod>, B: Pod + Ord>(scores: &PrimitiveArray<T>, bound: B) -> BooleanArray {
+    let flags = pack_bits(bytemuck::cast_slice(scores.values()), |bits: B| bits > bound);
+    BooleanArray::new(BooleanBuffer::new(flags.into(), 0, scores.len()), scores.nulls().cloned())
 }

@@ -20,6 +20,7 @@ use super::delta::DeltaFile;
 use super::file_error;
 use super::remote::Bucket;
 use super::tasks::blocking;
+use crate::plan::LocalFile;
 
 /// A file as it was when listed. Reading it fails once it has changed.
 #[derive(Clone, Debug)]
@@ -128,12 +129,7 @@ impl DataFile {
         match &self.place {
             Place::Local(path) => {
                 let (file, path) = (self.clone(), Arc::clone(path));
-                blocking(move || match file.read_local(&path, &ranges) {
-                    Ok(Some(parts)) => Ok(parts),
-                    Err(error) if error.kind() != io::ErrorKind::NotFound => Err(file_error(&file.shown, error)),
-                    _ => Err(file.changed()),
-                })
-                .await
+                blocking(move || file.unchanged(file.read_local(&path, &ranges))).await
             }
             Place::Remote(bucket) => {
                 let fetch = |range| async {
@@ -145,6 +141,26 @@ impl DataFile {
                 };
                 coalesce_ranges(&ranges, fetch, OBJECT_STORE_COALESCE_DEFAULT).await
             }
+        }
+    }
+
+    /// For a reader that seeks by itself.
+    pub fn as_local(&self) -> Option<LocalFile> {
+        let Place::Local(path) = &self.place else { return None };
+        let (file, path) = (self.clone(), Arc::clone(path));
+        let open = move || {
+            let opened = File::open(&path).and_then(|opened| Ok(file.matches(&opened.metadata()?).then_some(opened)));
+            file.unchanged(opened)
+        };
+        Some(LocalFile(Arc::new(open)))
+    }
+
+    /// `None` stands for a file that has changed.
+    fn unchanged<T>(&self, outcome: io::Result<Option<T>>) -> Result<T> {
+        match outcome {
+            Ok(Some(value)) => Ok(value),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(file_error(&self.shown, error)),
+            _ => Err(self.changed()),
         }
     }
 

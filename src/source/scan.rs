@@ -84,7 +84,12 @@ impl Scan<'_> {
             let values = keys.iter().map(|(_, values)| ScalarValue::try_from_array(values, number)).try_collect()?;
             let mut file = shard.file.partitioned().with_partition_values(values);
             match &shard.content {
-                Content::Parquet(parquet) => parquet.extend(&mut file, shard.deleted()),
+                Content::Parquet(parquet) => {
+                    parquet.extend(&mut file, shard.deleted());
+                    if let Some(local) = shard.file.as_local() {
+                        file.extensions.insert(local);
+                    }
+                }
                 Content::Text(text) => _ = file.extensions.insert_arc(Arc::clone(&text.layout)),
                 Content::Arrow(_) => {}
             }

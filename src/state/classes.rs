@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::grid::Grid;
-use crate::kernel::vectorised;
+use crate::metrics::class::{Binary, Class};
 use crate::metrics::number::{Mass, Number, Total};
 
 /// The first three classes always keep whole pairs, which is all that binary labels need.
@@ -49,13 +49,8 @@ impl<T: Total> ClassCounts<T> {
             return self.add_to_slots(groups, slots.map(usize::from), weights);
         }
         // Adding to the same few counters would wait on memory for each row.
-        let count = |slot: u8| {
-            let rows = vectorised(
-                #[inline(always)]
-                || slots.clone().map(|own| u32::from(own == slot)).sum::<u32>(),
-            );
-            (0, slot.into(), T::Mass::from_count(rows as usize))
-        };
+        let slots: Vec<_> = slots.collect();
+        let count = |slot: u8| (0, slot.into(), T::Mass::from_count(memchr::memchr_iter(slot, &slots).count()));
         self.grid.update((0..FIRST.pow(2) as u8).map(count), T::add);
     }
 
@@ -114,6 +109,21 @@ impl<T: Total> ClassCounts<T> {
             slots.into_iter().flatten().map(move |slot| (group, slot, T::Mass::from_real(weight)))
         });
         self.grid.update(updates, T::add);
+    }
+
+    /// Each group's counts, if they are exact and no row had a class but the first two.
+    pub fn binaries(&self, groups: Range<usize>) -> Option<impl Iterator<Item = Binary>> {
+        let rows = self.grid.rows::<{ FIRST * FIRST }>().filter(|_| T::Mass::EXACT)?.get(groups)?;
+        let count = |row: &[T; FIRST * FIRST], actual, predicted| row[pair(actual, predicted)].get().real();
+        let has_third =
+            |row| (0..FIRST).fold(0.0, |all, other| all + count(row, 2, other) + count(row, other, 2)) > 0.0;
+        let class = move |row, own, other| Class {
+            tp: count(row, own, own),
+            fp: count(row, other, own),
+            r#fn: count(row, own, other),
+        };
+        let binary = move |row| Binary { positive: class(row, 1, 0), negative: class(row, 0, 1) };
+        (!rows.iter().any(has_third)).then(|| rows.iter().map(binary))
     }
 
     pub fn try_for_each_group<E>(

@@ -11,7 +11,7 @@ pub struct Codes<K> {
     new_items: Vec<u32>,
 }
 
-const VACANT: u32 = u32::MAX;
+pub const VACANT: u32 = u32::MAX;
 /// Past this many keys the table has left the cache, and sparseness only costs memory.
 const FEW_KEYS: usize = 1 << 16;
 
@@ -38,6 +38,11 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
 
     /// Replaces `codes` with the code of each item's key.
     pub fn encode<T>(&mut self, items: &[T], key: impl Fn(&T) -> K, codes: &mut Vec<u32>) {
+        self.encode_up_to(usize::MAX, items, key, codes);
+    }
+
+    /// As [`Self::encode`], until there are `most` keys. Any further one gets [`VACANT`].
+    pub fn encode_up_to<T>(&mut self, most: usize, items: &[T], key: impl Fn(&T) -> K, codes: &mut Vec<u32>) {
         codes.resize(items.len(), 0);
         self.new_items.clear();
         let mut done = 0;
@@ -53,16 +58,16 @@ impl<K: Copy + Eq + Into<u128>> Codes<K> {
                 done += 1;
             }
             if let Some(item) = items.get(done) {
-                codes[done] = self.find_or_insert(key(item), done);
+                codes[done] = self.find_or_insert(key(item), done, most);
                 done += 1;
             }
         }
     }
 
     #[inline(never)]
-    fn find_or_insert(&mut self, key: K, item: usize) -> u32 {
+    fn find_or_insert(&mut self, key: K, item: usize, most: usize) -> u32 {
         let slot = self.slot(key);
-        if self.table[slot] != VACANT {
+        if self.table[slot] != VACANT || self.keys.len() >= most {
             return self.table[slot];
         }
         let code = self.keys.len() as u32;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::kernel::{in_eights, prefetch, vectorised};
-use crate::metrics::number::{Mass, Number, Total};
+use crate::metrics::number::{Number, Total};
 
 pub trait Cell: Clone + Default {
     fn is_empty(&self) -> bool;
@@ -103,9 +103,18 @@ impl<T: Cell> Grid<T> {
     where
         T: Total,
     {
-        let one = T::Mass::from_count(1);
+        self.update_rows(places, |total, _| total.count(1));
+    }
+
+    /// Calls `apply` with the cell of each `(row, slot)`, and with its number among them.
+    #[inline]
+    pub fn update_rows(
+        &mut self,
+        places: impl ExactSizeIterator<Item = (usize, usize)>,
+        apply: impl Fn(&mut T, usize),
+    ) {
         if self.sparse.is_some() || self.dense.len() > SMALL {
-            return self.update(places.map(|(row, slot)| (row, slot, one)), T::add);
+            return self.update(places.enumerate().map(|(i, (row, slot))| (row, slot, i)), apply);
         }
         // Two tight loops, of which the first is vectorised, beat one that does both.
         let (width, cells) = (self.width as u32, &mut self.dense[..]);
@@ -118,7 +127,16 @@ impl<T: Cell> Grid<T> {
                 }
             },
         );
-        in_eights(self.places.iter().copied(), |at| cells[at as usize].add(one));
+        let mut number = 0;
+        in_eights(self.places.iter().copied(), |at| {
+            apply(&mut cells[at as usize], number);
+            number += 1;
+        });
+    }
+
+    /// The cells of each row, if they are in an array of this width.
+    pub fn rows<const WIDTH: usize>(&self) -> Option<&[[T; WIDTH]]> {
+        (self.sparse.is_none() && self.width == WIDTH).then(|| self.dense.as_chunks().0)
     }
 
     /// Visits each of `rows` with its filled cells, by slot.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::grid::{Cell, Grid};
+use crate::kernel::vectorised;
 use crate::metrics::number::Total;
 use crate::metrics::probability::Bin;
 
@@ -38,6 +39,34 @@ impl<T: Total<Mass = f64>> Sums<T> {
         self.0.update(additions, |sums, addition| {
             sums.weights[usize::from(addition.positive)].add(addition.weight);
             sums.terms.add(addition.term);
+        });
+    }
+
+    /// Adds rows of weight one, given each one's `(group, bin)`, a label that is odd if positive, and its term.
+    pub fn count(
+        &mut self,
+        (groups, bins): (usize, usize),
+        places: impl ExactSizeIterator<Item = (usize, usize)>,
+        labels: &[u8],
+        terms: &[f64],
+    ) {
+        self.0.reserve(groups, bins);
+        if groups * bins == 1 {
+            let positives = labels.iter().map(|&label| usize::from(label & 1)).sum::<usize>();
+            return self.0.update(std::iter::once((0, 0, ())), |sums, ()| {
+                sums.weights[0].add((terms.len() - positives) as f64);
+                sums.weights[1].add(positives as f64);
+                vectorised(
+                    #[inline(always)]
+                    || sums.terms.add_all(terms),
+                );
+            });
+        }
+        self.0.update_rows(places, |sums, row| {
+            let (label, term) = (labels[row], terms[row]);
+            sums.weights[0].count(!label & 1);
+            sums.weights[1].count(label & 1);
+            sums.terms.add(term);
         });
     }
 

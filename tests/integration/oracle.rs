@@ -131,15 +131,25 @@ fn few_scores_are_counted() {
 }
 
 #[test]
+fn rare_scores_are_merged_with_the_counted() {
+    let mut rows = draw(200_000, 2, 5000);
+    rows.iter_mut()
+        .enumerate()
+        .filter(|(i, _)| i % 16 > 0)
+        .for_each(|(_, row)| row.score = (row.score * 20.0).round() / 20.0 + 0.0);
+    check(&rows, usize::MAX, "g", [&["counted", "ranged"]; 2]);
+}
+
+#[test]
 fn large_groups_are_divided_into_ranges() {
     check(&draw(200_000, 2, 4500), usize::MAX, "g", [&["ranged"]; 2]);
 }
 
 #[test]
 fn rows_in_the_order_of_their_scores_are_divided_again() {
-    let mut rows = draw(1_400_000, 1, 4500);
+    let mut rows = draw(1_700_000, 1, 3000);
     rows.sort_by(|a, b| a.score.total_cmp(&b.score));
-    check(&rows, usize::MAX, "g", [&["ranged"]; 2]);
+    check(&rows, usize::MAX, "g", [&["counted", "ranged"]; 2]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, SchemaRef};
 use datafusion::common::Result;
 
 use super::{BUCKETS, Order};
-use crate::kernel::prefetch;
+use crate::kernel::{pack_bits, prefetch};
 
 /// A bucket's batch is closed before it passes so many rows.
 pub const OPEN_ROWS: usize = 1 << 12;
@@ -129,7 +129,7 @@ impl Column for Open<bool> {
 
     fn take(&mut self, bucket: usize, room: usize, _: &DataType) -> ArrayRef {
         let flags = self.replace(bucket, room);
-        Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(flags.len(), |row| flags[row]), None))
+        Arc::new(BooleanArray::new(BooleanBuffer::new(pack_bits(&flags, |flag| flag).into(), 0, flags.len()), None))
     }
 
     fn size(&self) -> usize {

@@ -18,10 +18,9 @@ use datafusion::parquet::basic::{Encoding, Type};
 use datafusion::parquet::column::page::{Page, PageReader};
 use datafusion::parquet::errors::{ParquetError, Result};
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
-use datafusion::parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
 use super::runs::{Lane, Runs};
-use crate::kernel::vectorised;
+use crate::kernel::{pack_bits, vectorised};
 
 /// Whether a chunk, whose column is not nested, can be read here as this type.
 pub fn is_readable(chunk: &ColumnChunkMetaData, data_type: &DataType) -> bool {
@@ -46,7 +45,7 @@ pub fn is_readable(chunk: &ColumnChunkMetaData, data_type: &DataType) -> bool {
 }
 
 pub struct ColumnReader {
-    pages: SerializedPageReader<Chunk>,
+    pages: Box<dyn PageReader>,
     data_type: DataType,
     is_optional: bool,
     dictionary: Option<ArrayRef>,
@@ -71,10 +70,9 @@ fn damaged() -> ParquetError {
 }
 
 impl ColumnReader {
-    /// `bytes` are the whole chunk.
-    pub fn new(chunk: &ColumnChunkMetaData, bytes: Bytes, rows: usize, data_type: DataType) -> Result<Self> {
-        Ok(Self {
-            pages: SerializedPageReader::new(Arc::new(Chunk(chunk.byte_range().0, bytes)), chunk, rows, None)?,
+    pub fn new(chunk: &ColumnChunkMetaData, pages: Box<dyn PageReader>, data_type: DataType) -> Self {
+        Self {
+            pages,
             data_type,
             is_optional: chunk.column_descr().max_def_level() > 0,
             dictionary: None,
@@ -83,7 +81,7 @@ impl ColumnReader {
             values: Values::Small,
             small: Runs::default(),
             large: Runs::default(),
-        })
+        }
     }
 
     /// How many rows can be read from the current page, or else from the next.
@@ -158,7 +156,10 @@ impl ColumnReader {
             (Values::Plain(bytes), own) => plain(bytes, count, own),
             (Values::Small, DataType::Boolean) => {
                 let bits = self.small.take(count)?;
-                Some(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(count, |row| bits[row] == 1), None)))
+                Some(Arc::new(BooleanArray::new(
+                    BooleanBuffer::new(pack_bits(bits, |bit| bit == 1).into(), 0, count),
+                    None,
+                )))
             }
             (Values::Small, _) => look_up(self.small.take(count)?, self.dictionary.as_ref()?),
             (Values::Large, _) => look_up(self.large.take(count)?, self.dictionary.as_ref()?),
@@ -239,26 +240,5 @@ fn look_up<K: Lane>(keys: &[K], dictionary: &ArrayRef) -> Option<ArrayRef> {
             let keys = Int32Array::from(keys.iter().map(|&key| key.into() as i32).collect::<Vec<_>>());
             Some(Arc::new(DictionaryArray::try_new(keys, Arc::clone(dictionary)).ok()?))
         }
-    }
-}
-
-/// A file's bytes from an offset on.
-struct Chunk(u64, Bytes);
-
-impl Length for Chunk {
-    fn len(&self) -> u64 {
-        self.0 + self.1.len() as u64
-    }
-}
-
-impl ChunkReader for Chunk {
-    type T = <Bytes as ChunkReader>::T;
-
-    fn get_read(&self, start: u64) -> Result<Self::T> {
-        self.1.get_read(start - self.0)
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        self.1.get_bytes(start - self.0, length)
     }
 }

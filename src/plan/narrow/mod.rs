@@ -4,6 +4,7 @@
 //! narrows them again, which is half the time of a light metric. Any scan that this cannot do is left to it.
 
 mod column;
+mod pages;
 mod pruning;
 mod runs;
 
@@ -34,6 +35,8 @@ use itertools::{Itertools, izip};
 use object_store::ObjectStore;
 
 use self::column::{ColumnReader, is_readable};
+pub use self::pages::LocalFile;
+use self::pages::Window;
 use self::pruning::may_skip_rows;
 use super::MetricsExec;
 
@@ -196,13 +199,19 @@ impl NarrowSource {
         leaves: &[usize],
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let chunks = leaves.iter().map(|&leaf| group.column(leaf)).collect_vec();
-        let ranges = chunks.iter().map(|chunk| chunk.byte_range()).map(|(start, len)| start..start + len).collect();
-        let bytes = self.readers.create_reader(0, file, None, self.stock.metrics())?.get_byte_ranges(ranges).await?;
-        let mut rows_left = group.num_rows() as usize;
-        let columns = izip!(chunks, bytes, self.schema.fields());
-        let columns =
-            columns.map(|(chunk, bytes, field)| ColumnReader::new(chunk, bytes, rows_left, field.data_type().clone()));
-        let mut columns: Vec<_> = columns.try_collect()?;
+        let (local, mut rows_left) = (file.extensions.get::<LocalFile>().cloned(), group.num_rows() as usize);
+        let pages: Vec<_> = if let Some(LocalFile(open)) = &local {
+            chunks.iter().map(|chunk| Window::on_disk(open()?, chunk).pages(chunk, rows_left)).try_collect()?
+        } else {
+            let ranges = chunks.iter().map(|chunk| chunk.byte_range()).map(|(start, len)| start..start + len);
+            let mut reader = self.readers.create_reader(0, file, None, self.stock.metrics())?;
+            let fetched = chunks.iter().zip(reader.get_byte_ranges(ranges.collect()).await?);
+            fetched.map(|(chunk, bytes)| Window::fetched(bytes, chunk).pages(chunk, rows_left)).try_collect()?
+        };
+        let columns = izip!(chunks, pages, self.schema.fields());
+        let mut columns = columns
+            .map(|(chunk, pages, field)| ColumnReader::new(chunk, pages, field.data_type().clone()))
+            .collect_vec();
         let mut next = move |most: usize| -> Result<_, DataFusionError> {
             let rows =
                 columns.iter_mut().map(ColumnReader::available).fold_ok(most.min(self.batch_size), usize::min)?;
@@ -212,7 +221,9 @@ impl NarrowSource {
         Ok(std::iter::from_fn(move || {
             let batch = (rows_left > 0).then(|| next(rows_left))?;
             rows_left -= batch.as_ref().map_or(rows_left, RecordBatch::num_rows);
-            Some(batch)
+            // If the file has changed meanwhile, that is the fault, whatever was read.
+            let last_check = local.iter().filter(|_| rows_left == 0).try_for_each(|LocalFile(open)| open().map(drop));
+            Some(last_check.and(batch))
         }))
     }
 }

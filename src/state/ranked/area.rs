@@ -9,9 +9,9 @@ use super::part::{Part, total_len};
 use super::placer::{Placer, class};
 use super::trace::add_all;
 use super::{Entry, Key};
-use crate::kernel::Cancel;
-use crate::metrics::curve::{Point, Totals};
-use crate::metrics::number::Mass;
+use crate::kernel::{Cancel, vectorised};
+use crate::metrics::curve::Totals;
+use crate::metrics::number::{Mass, ProductSum, Total};
 
 /// Up to this many rows, every positive is compared with every negative.
 const FEW_ROWS: usize = 64;
@@ -29,46 +29,57 @@ pub fn totals<E: Entry>(cell: &[Part<E>]) -> io::Result<Totals<E::Mass>> {
     Ok(totals)
 }
 
-/// Twice the area under a cell's stretch of the ROC curve, given the points before it and at its end.
+/// Twice the area under a cell's stretch of the ROC curve, given the totals before it and its own.
 #[inline]
 pub fn twice_area<E: Entry<Mass = M>, M: Mass>(
     cell: &[Part<E>],
-    [before, end]: [Point<M>; 2],
+    [before, own]: [Totals<M>; 2],
     normaliser: M,
     placer: &mut Placer<E>,
     cancel: &Cancel,
-) -> io::Result<M::Product> {
-    let mut area = (before.tp + before.tp).times(end.fp - before.fp);
-    let (rows, positives) =
-        (total_len(cell), cell.iter().filter(|part| part.is_positive).map(|part| part.len).sum::<usize>());
-    if positives == 0 || positives == rows {
-        return Ok(area);
-    }
+) -> io::Result<ProductSum<M>> {
+    let (rows, positives) = (total_len(cell), class(cell, true).map(|part| part.len).sum::<usize>());
+    let mut within = M::Total::default();
     if rows <= FEW_ROWS {
-        return Ok(area + twice_pairs(cell, normaliser)?);
+        within = twice_pairs(cell, normaliser)?;
+    } else if positives > 0 && positives < rows {
+        // Indexing a row costs more than placing one, so the larger class is placed.
+        placer.place(cell, 2 * positives > rows, normaliser, cancel, |rows, terms| {
+            vectorised(
+                #[inline(always)]
+                || {
+                    terms.iter_mut().zip(rows).for_each(|(term, row)| *term = *term * row.scaled_mass(normaliser));
+                    within.add_all(terms);
+                },
+            );
+            Ok(())
+        })?;
     }
-    // Indexing a row costs more than placing one, so the larger class is placed.
-    placer.place(cell, 2 * positives > rows, normaliser, cancel, |rows, placements| {
-        let terms = rows.iter().zip(&*placements).map(|(row, &placement)| row.scaled_mass(normaliser) * placement);
-        area = area + terms.fold(M::default(), |sum, term| sum + term).widen();
-        Ok(())
-    })?;
+    let mut area = M::parts(within).map(M::widen).into_iter().fold(ProductSum::default(), ProductSum::plus);
+    if before.positives.get() > M::default() {
+        area = M::product(before.positives, own.negatives, normaliser)
+            .into_iter()
+            .fold(area, |area, part| area.plus(part + part));
+    }
     Ok(area)
 }
 
-/// The totals before each cell, and after the last.
-pub fn running_totals<E: Entry>(cells: &[Cell<E>]) -> io::Result<Vec<Totals<E::Mass>>> {
-    let mut starts = vec![Totals::default()];
-    for own in cells.par_iter().map(|cell| totals(cell)).collect::<io::Result<Vec<_>>>()? {
-        starts.push(starts[starts.len() - 1].join(own));
-    }
-    Ok(starts)
+/// For each cell, the totals before it and its own; and then those of all.
+pub fn running_totals<E: Entry<Mass = M>, M: Mass>(cells: &[Cell<E>]) -> io::Result<(Vec<[Totals<M>; 2]>, Totals<M>)> {
+    let (each, mut all) =
+        (cells.par_iter().map(|cell| totals(cell)).collect::<io::Result<Vec<_>>>()?, Totals::default());
+    let with_before = |own| {
+        let before = all;
+        all = all.join(own);
+        [before, own]
+    };
+    Ok((each.into_iter().map(with_before).collect(), all))
 }
 
 /// The sum of the positives' placements in a small cell, by comparing every pair.
 #[inline]
-fn twice_pairs<E: Entry<Mass = M>, M: Mass>(cell: &[Part<E>], normaliser: M) -> io::Result<M::Product> {
-    let mut sum = M::default();
+fn twice_pairs<E: Entry<Mass = M>, M: Mass>(cell: &[Part<E>], normaliser: M) -> io::Result<M::Total> {
+    let mut sum = M::Total::default();
     for positives in class(cell, true) {
         for negatives in class(cell, false) {
             let (positives, negatives) = (positives.read()?, negatives.read()?);
@@ -76,11 +87,11 @@ fn twice_pairs<E: Entry<Mass = M>, M: Mass>(cell: &[Part<E>], normaliser: M) -> 
                 let tie = positive.packed().with_label(false);
                 let beaten = |row: &E| usize::from(row.packed() > tie) + usize::from(row.packed() >= tie);
                 let masses = negatives.iter().map(|row| row.scaled_mass(normaliser) * M::from_count(beaten(row)));
-                sum = sum + positive.scaled_mass(normaliser) * masses.fold(M::default(), |sum, mass| sum + mass);
+                sum.add(positive.scaled_mass(normaliser) * masses.fold(M::default(), |sum, mass| sum + mass));
             }
         }
     }
-    Ok(sum.widen())
+    Ok(sum)
 }
 
 #[cfg(test)]
@@ -115,9 +126,9 @@ mod tests {
             let expected: f64 = itertools::iproduct!(&positives, &negatives).map(credit).sum();
             let cell = [Part::memory(0, &negatives), Part { is_positive: true, ..Part::memory(0, &positives) }];
             let one = E::Mass::from_count(1);
-            let bounds = [Point::default(), totals(&cell).unwrap().point(0, one)];
+            let bounds = [Totals::default(), totals(&cell).unwrap()];
             let found = twice_area(&cell, bounds, one, &mut placer, &Cancel::default()).unwrap();
-            assert_eq!(found.real().to_bits(), expected.to_bits(), "shape {shape} with {sizes:?}");
+            assert_eq!(found.get().real().to_bits(), expected.to_bits(), "shape {shape} with {sizes:?}");
         }
     }
 

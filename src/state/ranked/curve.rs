@@ -51,19 +51,20 @@ pub fn with_curve<E: Entry>(
             traced.failure.into_inner().map_or(Ok(()), Err)
         }
         Ordered::Cells([high, low]) if !needs.points && total_len(high) + total_len(low) < PARALLEL_ROWS => {
-            let starts = [Totals::default(), totals(high)?];
-            let starts = [starts[0], starts[1], starts[1].join(totals(low)?)];
-            let normaliser = normaliser_of(starts[2])?;
-            let ends = starts.map(|totals| totals.point(0, normaliser));
-            let mut area = |cell, ends| twice_area(cell, ends, normaliser, &mut scratch.placer, cancel);
-            let twice_area = area(high, [ends[0], ends[1]])? + area(low, [ends[1], ends[2]])?;
-            ask(Points::Listed(&[]), ends[2], normaliser, Some(twice_area));
+            let own = [totals(high)?, totals(low)?];
+            let all = own[0].join(own[1]);
+            let normaliser = normaliser_of(all)?;
+            let mut area = twice_area(high, [Totals::default(), own[0]], normaliser, &mut scratch.placer, cancel)?;
+            if !low.is_empty() {
+                area = area.join(twice_area(low, own, normaliser, &mut scratch.placer, cancel)?);
+            }
+            ask(Points::Listed(&[]), all.point(0, normaliser), normaliser, Some(area.get()));
             Ok(())
         }
         Ordered::Cells(cells) => {
             let curve = LazyCurve::new(cells, cancel)?;
             let twice_area = needs.area.then(|| curve.twice_area()).transpose()?;
-            ask(Points::Pieces(&curve), curve.end(cells.len()), curve.normaliser, twice_area);
+            ask(Points::Pieces(&curve), curve.last, curve.normaliser, twice_area);
             curve.failure.into_inner().map_or(Ok(()), Err)
         }
     }

@@ -279,6 +279,15 @@ impl<E: Entry> Rows<E> {
         self.len
     }
 
+    /// Of the rows from `first` on, keeps only those at these ascending distances from it.
+    pub fn keep(&mut self, first: usize, kept: impl Iterator<Item = usize>) {
+        self.len = first;
+        for row in kept {
+            (self.bins[self.len], self.entries[self.len]) = (self.bins[first + row], self.entries[first + row]);
+            self.len += 1;
+        }
+    }
+
     /// Clears the rows, and lends them one last time.
     pub fn take(&mut self) -> (&mut [u32], &[E]) {
         let len = std::mem::take(&mut self.len);

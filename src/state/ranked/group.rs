@@ -8,9 +8,10 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::cells::{Cell, with_cells};
-use super::merge::merge_on_disk;
-use super::part::{Part, Place, gather, total_len};
+use super::merge::{merge_counted, merge_on_disk};
+use super::part::{Part, Place, gather};
 use super::ranges::Ranges;
+use super::tally::RARE_SHARE;
 use super::trace::LISTED_ROWS;
 use super::{Entry, Members, Scratch, Store};
 use crate::metrics::answer::Answers;
@@ -20,6 +21,8 @@ use crate::state::workspace::{Strategy, Workspace};
 const PARALLEL_ROWS: usize = 1 << 15;
 /// Cells may take so many copies of their rows: divided anew, indexed and sorted.
 const CELL_COPIES: usize = 4;
+/// A counted group's points are listed, and these rows may each have one.
+const MAX_RARE_ROWS: usize = 1 << 20;
 /// Cells number their rows in 32 bits.
 const MAX_CELL_ROWS: usize = 1 << 30;
 
@@ -117,6 +120,7 @@ pub(super) struct Group<'a, E: Entry> {
     parts: [Vec<Part<'a, E>>; 2],
     sorted: [Vec<E>; 2],
     rows: usize,
+    uncounted: usize,
 }
 
 impl<'a, E: Entry> Group<'a, E> {
@@ -128,6 +132,7 @@ impl<'a, E: Entry> Group<'a, E> {
             parts: Default::default(),
             sorted: Default::default(),
             rows: 0,
+            uncounted: 0,
         }
     }
 
@@ -139,13 +144,17 @@ impl<'a, E: Entry> Group<'a, E> {
                 source.store.parts(group, 1, &mut self.parts[1]);
             }
         }
-        self.rows = total_len(&self.parts[0]) + total_len(&self.parts[1]);
+        (self.rows, self.uncounted) = (0, 0);
+        for part in self.parts.iter().flatten() {
+            self.rows += part.len;
+            self.uncounted += if part.repeated().is_some() { 0 } else { part.len };
+        }
     }
 
     #[inline]
     pub(super) fn strategy(&self, needs: Needs, workspace: &Workspace) -> Strategy {
         let (mut parts, room) = (self.parts.iter().flatten(), workspace.room_for::<E>());
-        if parts.clone().all(|part| part.repeated().is_some()) {
+        if self.uncounted <= (self.rows / RARE_SHARE).min(MAX_RARE_ROWS).min(room / CELL_COPIES) {
             Strategy::Counted
         } else if self.rows > room {
             Strategy::Merged
@@ -169,9 +178,10 @@ impl<'a, E: Entry> Group<'a, E> {
     ) -> io::Result<R> {
         match strategy {
             Strategy::Counted => {
-                let mut counted = self.parts.concat();
-                counted.sort_unstable_by_key(|part| (part.half, part.repeated()));
-                then(Ordered::Sorted(&counted))
+                let [high, low] = &mut self.sorted;
+                let mut sorted = merge_counted(&self.parts[0], high, workspace)?;
+                sorted.extend(merge_counted(&self.parts[1], low, workspace)?);
+                then(Ordered::Sorted(&sorted))
             }
             Strategy::Ranged if self.rows <= LISTED_ROWS => then(Ordered::Cells(&self.parts)),
             Strategy::Ranged => {

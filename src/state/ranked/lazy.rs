@@ -13,13 +13,14 @@ use super::trace::{Start, add_all, normaliser_of};
 use super::{Entry, Key};
 use crate::kernel::Cancel;
 use crate::metrics::curve::{Pieces, Point, Totals, Wanted};
-use crate::metrics::number::Mass;
+use crate::metrics::number::{Mass, ProductSum};
 
 /// A curve whose pieces are cells. A cell is sorted only if its points are asked for.
 pub struct LazyCurve<'a, E: Entry> {
     cells: &'a [Cell<'a, E>],
-    /// The totals before each cell, and after the last.
-    starts: Vec<Totals<E::Mass>>,
+    /// Before each cell, and its own.
+    totals: Vec<[Totals<E::Mass>; 2]>,
+    pub last: Point<E::Mass>,
     sorted: Vec<OnceLock<Vec<E>>>,
     pub normaliser: E::Mass,
     cancel: &'a Cancel,
@@ -29,22 +30,23 @@ pub struct LazyCurve<'a, E: Entry> {
 
 impl<'a, E: Entry> LazyCurve<'a, E> {
     pub fn new(cells: &'a [Cell<'a, E>], cancel: &'a Cancel) -> io::Result<Self> {
-        let starts = running_totals(cells)?;
-        let (normaliser, sorted) = (normaliser_of(starts[cells.len()])?, vec![OnceLock::new(); cells.len()]);
-        Ok(Self { cells, starts, sorted, normaliser, cancel, failure: OnceLock::new() })
+        let (totals, all) = running_totals(cells)?;
+        let (normaliser, sorted) = (normaliser_of(all)?, vec![OnceLock::new(); cells.len()]);
+        Ok(Self { cells, totals, last: all.point(0, normaliser), sorted, normaliser, cancel, failure: OnceLock::new() })
     }
 
-    /// The point after so many cells, without its key.
-    pub fn end(&self, cells: usize) -> Point<E::Mass> {
-        self.starts[cells].point(0, self.normaliser)
+    /// The totals before and after a cell.
+    fn ends(&self, cell: usize) -> [Totals<E::Mass>; 2] {
+        let [before, own] = self.totals[cell];
+        [before, before.join(own)]
     }
 
     pub fn twice_area(&self) -> io::Result<<E::Mass as Mass>::Product> {
         let area = |placer: &mut _, (i, cell): (usize, &Cell<E>)| {
-            twice_area(cell, self.bounds(i), self.normaliser, placer, self.cancel)
+            twice_area(cell, self.totals[i], self.normaliser, placer, self.cancel)
         };
         let areas: io::Result<Vec<_>> = self.cells.par_iter().enumerate().map_init(Placer::default, area).collect();
-        Ok(areas?.into_iter().fold(Default::default(), |all, area| all + area))
+        Ok(areas?.into_iter().fold(ProductSum::default(), ProductSum::join).get())
     }
 
     /// Traces a stretch of a cell that starts and ends with a score.
@@ -76,12 +78,12 @@ impl<E: Entry> Pieces<E::Mass> for LazyCurve<'_, E> {
     }
 
     fn bounds(&self, piece: usize) -> [Point<E::Mass>; 2] {
-        [self.end(piece), self.end(piece + 1)]
+        self.ends(piece).map(|totals| totals.point(0, self.normaliser))
     }
 
     fn trace(&self, piece: usize, visit: &mut dyn FnMut(&[Point<E::Mass>])) {
         match self.sorted(piece) {
-            Ok(entries) => self.trace_sorted(piece, self.starts[piece], entries, visit),
+            Ok(entries) => self.trace_sorted(piece, self.totals[piece][0], entries, visit),
             Err(error) => _ = self.failure.set(error),
         }
     }
@@ -96,7 +98,7 @@ impl<E: Entry> Pieces<E::Mass> for LazyCurve<'_, E> {
         let mut search = || {
             let mut entries = Vec::new();
             gather(&self.cells[piece], &mut entries)?;
-            let mut stretches = vec![(&mut entries[..], [self.starts[piece], self.starts[piece + 1]])];
+            let mut stretches = vec![(&mut entries[..], self.ends(piece))];
             while let Some((entries, ends @ [start, end])) = stretches.pop() {
                 self.cancel.check()?;
                 if !wanted(ends.map(|totals| totals.point(0, self.normaliser))) {

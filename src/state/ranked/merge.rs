@@ -1,6 +1,6 @@
-//! Sorting a group that does not fit in memory.
+//! Merging sorted rows: the counted with the rest, or the runs of a group that does not fit in memory.
 //!
-//! Each round takes from every sorted run the entries up to a common bound, and sorts them together.
+//! On disk, each round takes from every sorted run the entries up to a common bound, and sorts them together.
 //! The vector sort does that faster than a heap could merge them, and rounds sort in parallel.
 
 use std::collections::VecDeque;
@@ -9,13 +9,34 @@ use std::io;
 use rayon::prelude::*;
 
 use super::Entry;
-use super::part::{Part, Place};
+use super::part::{Part, Place, gather};
 use crate::state::workspace::{SpillFile, Workspace};
 
 /// Larger rounds only leave the cache.
 const ROUND_ROWS: usize = 1 << 20;
 /// Smaller reads are all overhead.
 const MIN_BLOCK_ROWS: usize = 256;
+
+/// The parts of one half in order: the counted ones as they are, and the others sorted in `rest`.
+pub fn merge_counted<'a, E: Entry>(
+    parts: &[Part<'a, E>],
+    rest: &'a mut Vec<E>,
+    workspace: &Workspace,
+) -> io::Result<Vec<Part<'a, E>>> {
+    let Some(&Part { half, .. }) = parts.first() else { return Ok(Vec::new()) };
+    let (mut counted, others): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.repeated().is_some());
+    counted.sort_unstable_by_key(|part: &Part<E>| part.repeated());
+    gather(&others, rest)?;
+    E::sort(rest, &workspace.cancel)?;
+    let (mut merged, mut rest) = (Vec::with_capacity(counted.len() + 1), &rest[..]);
+    for part in counted {
+        let (before, after) = rest.split_at(rest.partition_point(|&entry| Some(entry) < part.repeated()));
+        merged.extend((!before.is_empty()).then(|| Part::memory(half, before)).into_iter().chain([part]));
+        rest = after;
+    }
+    merged.push(Part::memory(half, rest));
+    Ok(merged)
+}
 
 /// Writes the entries of one half to `file`, and returns them as parts in order.
 pub fn merge_on_disk<'a, E: Entry>(

@@ -15,7 +15,7 @@ use crate::metrics::number::{Mass, Total};
 
 /// A row is compared with so many at once. A slot with more is sorted, and searched.
 const LANES: usize = 4;
-/// Rows are placed so many at a time, which also keeps the rounding of weighted sums far below 1e-12.
+/// Rows are placed so many at a time.
 pub const STRIDE: usize = 256;
 
 /// The rows of one class of a cell.

@@ -152,10 +152,11 @@ fn fold_placed<K: Key, A: Send>(
             })
         }
         Ordered::Cells(cells) => {
-            let starts = running_totals(cells)?;
+            let (totals, whole) = running_totals(cells)?;
             on_each_thread(cells.len(), new, |all, placer: &mut Placer<_>, index| {
-                let later_negatives = starts[cells.len()].negatives - starts[index + 1].negatives;
-                for (positive, in_other_cells) in [(false, starts[index].positives), (true, later_negatives)] {
+                let [before, own] = totals[index];
+                let later_negatives = whole.negatives - before.negatives - own.negatives;
+                for (positive, in_other_cells) in [(false, before.positives), (true, later_negatives)] {
                     placer.place(&cells[index], positive, 1, cancel, |rows, placements| {
                         for placement in &mut *placements {
                             *placement += 2 * in_other_cells;

@@ -77,10 +77,11 @@ impl<E: Entry> Store<E> {
 
     /// Adds `rows` rows of the first `groups` groups, which `fill` gives their bins and entries.
     pub fn add<R>(&mut self, rows: usize, groups: usize, fill: impl FnOnce(&mut [u32], &mut [E]) -> R) -> R {
+        let first = self.staging.len();
         let (bins, entries) = self.staging.grow(rows);
         let result = fill(bins, entries);
         (self.rows, self.groups) = (self.rows + rows, self.groups.max(groups));
-        self.tally.take(&mut self.staging, 2 * groups);
+        self.tally.take(&mut self.staging, first, 2 * groups);
         let is_full = self.staging.len() >= groups.saturating_mul(ROWS_PER_GROUP).clamp(STAGED_ROWS, MAX_STAGED_ROWS);
         if groups <= MAX_BLOCK_GROUPS && (is_full || self.blocks.is_some()) {
             self.move_to_blocks();

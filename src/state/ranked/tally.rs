@@ -2,9 +2,11 @@
 
 use std::convert::Infallible;
 
+use itertools::Itertools;
+
 use super::part::{Part, Place};
 use super::{Entry, Key, Rows};
-use crate::state::codes::Codes;
+use crate::state::codes::{Codes, VACANT};
 use crate::state::grid::Grid;
 
 /// Pairs of score and label; room for any scorecard, and for probabilities rounded to 0.001.
@@ -13,6 +15,8 @@ const MAX_KEYS: usize = 4096;
 const MAX_COUNTERS: usize = 1 << 18;
 /// With many groups, so few rows already show that counting will not do.
 const TRIAL_ROWS: usize = 128;
+/// One row in so many may have a value for which there is no counter, as in the tail of a count.
+pub const RARE_SHARE: usize = 8;
 
 pub struct Tally<E: Entry> {
     /// Absent once the values have become too many.
@@ -30,13 +34,16 @@ impl<E: Entry> Default for Tally<E> {
 }
 
 impl<E: Entry> Tally<E> {
-    /// Counts and clears `rows`, unless they bring too many values; then it never counts again.
-    pub fn take(&mut self, rows: &mut Rows<E>, bins: usize) {
+    /// Counts the rows from `first` on and takes them out, but for those with rare values.
+    /// Once those are too many, it never counts again.
+    pub fn take(&mut self, rows: &mut Rows<E>, first: usize, bins: usize) {
         let Some((coder, codes)) = &mut self.coder else { return };
-        let entries = rows.entries();
+        let (entries, most) = (&rows.entries()[first..], MAX_KEYS.min(MAX_COUNTERS / bins.max(1)));
+        let mut rare = 0;
         for entries in [&entries[..entries.len().min(TRIAL_ROWS)], entries] {
-            coder.encode(entries, |entry| entry.packed(), codes);
-            if coder.keys().len() > MAX_KEYS.min(MAX_COUNTERS / bins.max(1)) {
+            coder.encode_up_to(most, entries, |entry| entry.packed(), codes);
+            rare = codes.iter().filter(|&&code| code == VACANT).count();
+            if coder.keys().len() > most || rare > entries.len() / RARE_SHARE {
                 self.coder = None;
                 return;
             }
@@ -44,9 +51,11 @@ impl<E: Entry> Tally<E> {
         let keys = coder.keys();
         self.keys.extend(&keys[self.keys.len()..]);
         self.bins = bins;
-        self.counts.reserve(bins, keys.len());
-        self.counts.count(rows.bins().iter().zip(&*codes).map(|(&bin, &code)| (bin as usize, code as usize)));
-        rows.clear();
+        // Rare rows are counted too, which spares a branch, in a slot that is never read.
+        self.counts.reserve(bins, keys.len() + 1);
+        let places = rows.bins()[first..].iter().zip(&*codes);
+        self.counts.count(places.map(|(&bin, &code)| (bin as usize, code.wrapping_add(1) as usize)));
+        rows.keep(first, codes.iter().positions(|&code| code == VACANT).take(rare));
     }
 
     #[inline]
@@ -55,8 +64,8 @@ impl<E: Entry> Tally<E> {
             return;
         }
         let Ok(()) = self.counts.try_for_each_row(bin..bin + 1, |_, counts| {
-            parts.extend(counts.iter().map(|&(code, &count)| {
-                let key = self.keys[code];
+            parts.extend(counts.iter().filter(|&&(slot, _)| slot > 0).map(|&(slot, &count)| {
+                let key = self.keys[slot - 1];
                 let part = Part::new(bin as u32 & 1, count as usize, Place::Repeat(E::new(key, key)));
                 Part { is_positive: key.is_positive(), ..part }
             }));

@@ -21,7 +21,7 @@ const BLOCK_ROWS: usize = 512;
 
 /// Whether to [`list`] the points of these parts.
 pub(super) fn is_short<E: Entry>(sorted: &[Part<E>]) -> bool {
-    most_steps(sorted) <= LISTED_ROWS || sorted.iter().all(|part| part.repeated().is_some())
+    most_steps(sorted) <= LISTED_ROWS || sorted.iter().any(|part| part.repeated().is_some())
 }
 
 fn most_steps<E: Entry>(sorted: &[Part<E>]) -> usize {

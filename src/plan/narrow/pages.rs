@@ -1,0 +1,88 @@
+//! Where a column chunk's pages come from.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use datafusion::common::Result;
+use datafusion::parquet::column::page::PageReader;
+use datafusion::parquet::errors::ParquetError;
+use datafusion::parquet::file::metadata::ColumnChunkMetaData;
+use datafusion::parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
+use positioned_io::ReadAt;
+
+/// An extension of a file on disk, which opens it, or fails if it has changed.
+/// Such a file is read a page at a time, so that each page is still in the cache when it is unpacked.
+#[derive(Clone)]
+pub struct LocalFile(pub Arc<dyn Fn() -> Result<File> + Send + Sync>);
+
+/// A stretch of a file. One that is on disk is moved along as the pages are read.
+pub struct Window {
+    file: Option<File>,
+    end: u64,
+    /// Its offset, and its bytes.
+    held: Mutex<(u64, Bytes)>,
+}
+
+/// Each read takes so much more, which has the next page's header or, where pages are tiny, many of them.
+const READ_AHEAD: usize = 1 << 12;
+
+impl Window {
+    pub fn on_disk(file: File, chunk: &ColumnChunkMetaData) -> Self {
+        let (start, len) = chunk.byte_range();
+        Self { file: Some(file), end: start + len, held: Mutex::default() }
+    }
+
+    /// `bytes` are the whole chunk.
+    pub fn fetched(bytes: Bytes, chunk: &ColumnChunkMetaData) -> Self {
+        let start = chunk.byte_range().0;
+        Self { file: None, end: start + bytes.len() as u64, held: Mutex::new((start, bytes)) }
+    }
+
+    pub fn pages(self, chunk: &ColumnChunkMetaData, rows: usize) -> Result<Box<dyn PageReader>> {
+        Ok(Box::new(SerializedPageReader::new(Arc::new(Cursor(Arc::new(self), 0)), chunk, rows, None)?))
+    }
+
+    fn bytes(&self, start: u64, len: usize) -> io::Result<Bytes> {
+        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let left =
+            self.end.checked_sub(start).filter(|&left| left >= len as u64).ok_or(io::ErrorKind::UnexpectedEof)?;
+        if start < held.0 || start + len as u64 > held.0 + held.1.len() as u64 {
+            let mut bytes = vec![0; left.min((len + READ_AHEAD) as u64) as usize];
+            self.file.as_ref().ok_or(io::ErrorKind::UnexpectedEof)?.read_exact_at(start, &mut bytes)?;
+            *held = (start, bytes.into());
+        }
+        Ok(held.1.slice((start - held.0) as usize..).slice(..len))
+    }
+}
+
+/// A window, and an offset in its file.
+struct Cursor(Arc<Window>, u64);
+
+impl Read for Cursor {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let len = into.len().min(self.0.end.saturating_sub(self.1) as usize);
+        into[..len].copy_from_slice(&self.0.bytes(self.1, len)?);
+        self.1 += len as u64;
+        Ok(len)
+    }
+}
+
+impl Length for Cursor {
+    fn len(&self) -> u64 {
+        self.0.end
+    }
+}
+
+impl ChunkReader for Cursor {
+    type T = Self;
+
+    fn get_read(&self, start: u64) -> Result<Self, ParquetError> {
+        Ok(Self(Arc::clone(&self.0), start))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.0.bytes(start, length)?)
+    }
+}
