@@ -4,6 +4,7 @@ use datafusion::logical_expr::Expr;
 
 use super::Metric;
 use super::function::{ClassFormula, Constant, Formula, Function, ProbabilityFormula, Reads};
+use crate::kernel::vectorised;
 use crate::metrics::answer::{Answer, Shape};
 use crate::metrics::class::{self, Binary, Class};
 use crate::metrics::curve::Curve;
@@ -151,7 +152,12 @@ macro_rules! probability {
     ($term:expr, $answer:expr; $($bins:ident)?) => {
         Formula::Probability(ProbabilityFormula {
             shape: probability_shape($answer),
-            terms: |labels, probabilities, terms| super::probability::terms(labels, probabilities, terms, $term),
+            terms: |labels, probabilities, terms| {
+                vectorised(
+                    #[inline(always)]
+                    || $term(labels, probabilities, terms),
+                )
+            },
             answer: |bins, answers| $answer(bins).push_to(answers),
         })
     };
@@ -391,24 +397,24 @@ catalogue! {
     elsewhere "`classification_report`, which also has a row for accuracy.";
 
     /// Mean negative log-likelihood, with probabilities clipped at 2^-52.
-    log_loss(label, probability) = probability(probability::log_loss_term, probability::mean),
+    log_loss(label, probability) = probability(probability::log_losses, probability::mean),
     example "y, p",
     elsewhere "`log_loss`, which clips 32-bit probabilities at 2^-23.";
 
     /// Mean squared error.
-    brier(label, probability) = probability(probability::squared_error, probability::mean),
+    brier(label, probability) = probability(probability::squared_errors, probability::mean),
     example "y, p",
     elsewhere "`brier_score_loss`.";
 
     /// Observed against predicted rates. A row goes to the first bin `b` with `probability <= b / bins`,
     /// compared in the probability's own type. Empty bins are left out.
-    calibration_curve(label, probability; bins: BINS) = probability(probability::probability_itself, probability::calibration_curve),
+    calibration_curve(label, probability; bins: BINS) = probability(probability::probabilities_themselves, probability::calibration_curve),
     example "y, p, 10",
     elsewhere "`calibration_curve(strategy='uniform')`, which takes no weights.";
 
     /// Expected calibration error: the mean distance between observed and predicted rates, over the
     /// bins of `calibration_curve`, weighted by their sizes.
-    ece(label, probability; bins: BINS) = probability(probability::probability_itself, probability::ece),
+    ece(label, probability; bins: BINS) = probability(probability::probabilities_themselves, probability::ece),
     example "y, p, 10",
     elsewhere "None.";
 }

@@ -131,6 +131,8 @@ pub fn both_negatives(call: &Call, argument: usize) -> DataFusionError {
 pub struct Labels {
     codes: Vec<u8>,
     seen: Vec<[bool; 4]>,
+    /// By code: so many groups, from the first on, are known to have had it.
+    had_by_first: [usize; 4],
     /// Of all groups together.
     negatives: u8,
 }
@@ -146,8 +148,11 @@ impl Labels {
         let has = [ZERO, MINUS_ONE].map(|code| memchr::memchr(code, &self.codes).is_some());
         self.negatives |= u8::from(has[0]) | u8::from(has[1]) << 1;
         // Soon every group has had the one negative value that the rows have, and they bring no news.
-        let is_news =
-            |code: u8| self.seen.len() > self.codes.len() || !self.seen.iter().all(|seen| seen[usize::from(code)]);
+        let mut is_news = |code: u8| {
+            let had = &mut self.had_by_first[usize::from(code)];
+            *had += self.seen.iter().skip(*had).take_while(|seen| seen[usize::from(code)]).count();
+            *had < self.seen.len()
+        };
         if (has[0] && is_news(ZERO)) || (has[1] && is_news(MINUS_ONE)) {
             let (seen, rows) = (&mut self.seen[..], rows.groups.iter().copied().zip(self.codes.iter().copied()));
             in_eights(rows, |(group, code)| seen[group][usize::from(code & 3)] = true);

@@ -40,18 +40,6 @@ pub fn new_state(call: &Call, formula: ProbabilityFormula, usage: Use) -> Box<dy
     if usage == Use::Sliding { make::<ExactSum>(call, formula) } else { make::<Sum>(call, formula) }
 }
 
-/// Fills in each row's term, in a loop of its own that is compiled for each metric.
-pub fn terms(labels: &[u8], probabilities: &[f64], terms: &mut [f64], term: impl Fn(f64, f64) -> f64) {
-    vectorised(
-        #[inline(always)]
-        || {
-            for (slot, &label, &probability) in izip!(terms, labels, probabilities) {
-                *slot = term(f64::from(label & ONE), probability);
-            }
-        },
-    );
-}
-
 /// `probabilities` are those that were `given`, as doubles.
 fn find_bins(given: &ArrayRef, probabilities: &[f64], bins: f64, indices: &mut [u32]) -> Result<()> {
     type Half = <Float16Type as ArrowPrimitiveType>::Native;

@@ -1,7 +1,9 @@
 //! Metrics of probabilities: a term for each row, summed by bin.
 
+use itertools::izip;
+
 use super::answer::record;
-use super::logarithm::ln;
+use super::logarithm::take_logarithms;
 use super::number::sum;
 
 /// The weighted sums of the rows in one bin.
@@ -24,21 +26,32 @@ pub fn bin_index(probability: f64, bins: f64, round: impl Fn(f64) -> f64) -> u32
     nearest.saturating_sub(u32::from(probability <= round(f64::from(nearest) / bins)))
 }
 
+/// Fills in each row's term, given its label, which is odd if positive, and its probability.
 #[inline(always)]
-pub fn log_loss_term(label: f64, probability: f64) -> f64 {
+fn each(labels: &[u8], probabilities: &[f64], terms: &mut [f64], term: impl Fn(f64, f64) -> f64) {
+    for (slot, &label, &probability) in izip!(terms, labels, probabilities) {
+        *slot = term(f64::from(label & 1), probability);
+    }
+}
+
+#[inline(always)]
+pub fn log_losses(labels: &[u8], probabilities: &[f64], terms: &mut [f64]) {
     // 1 − p for a negative, p for a positive, and no branch on the label.
-    let of_label = ((1.0 - label) - probability).abs();
-    -ln(of_label.clamp(f64::EPSILON, 1.0 - f64::EPSILON))
+    each(labels, probabilities, terms, |label, p| ((1.0 - label) - p).abs().clamp(f64::EPSILON, 1.0 - f64::EPSILON));
+    take_logarithms(terms);
+    for term in terms {
+        *term = -*term;
+    }
 }
 
-#[inline]
-pub fn squared_error(label: f64, probability: f64) -> f64 {
-    (label - probability) * (label - probability)
+#[inline(always)]
+pub fn squared_errors(labels: &[u8], probabilities: &[f64], terms: &mut [f64]) {
+    each(labels, probabilities, terms, |label, p| (label - p) * (label - p));
 }
 
-#[inline]
-pub fn probability_itself(_label: f64, probability: f64) -> f64 {
-    probability
+#[inline(always)]
+pub fn probabilities_themselves(_labels: &[u8], probabilities: &[f64], terms: &mut [f64]) {
+    terms.copy_from_slice(probabilities);
 }
 
 pub fn mean(bins: &[Bin]) -> f64 {

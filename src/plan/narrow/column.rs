@@ -20,7 +20,7 @@ use datafusion::parquet::errors::{ParquetError, Result};
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 
 use super::runs::{Lane, Runs};
-use crate::kernel::{pack_bits, vectorised};
+use crate::kernel::{map_in_eights, pack_bits, vectorised};
 
 /// Whether a chunk, whose column is not nested, can be read here as this type.
 pub fn is_readable(chunk: &ColumnChunkMetaData, data_type: &DataType) -> bool {
@@ -216,11 +216,7 @@ fn look_up<K: Lane>(keys: &[K], dictionary: &ArrayRef) -> Option<ArrayRef> {
                             *value = if key == K::default() { first } else { second };
                         }
                     }
-                    ref known => {
-                        for (value, &key) in values.iter_mut().zip(keys) {
-                            *value = known[(key.into() as usize).min(highest)];
-                        }
-                    }
+                    ref known => map_in_eights(keys, &mut values, |key| known[key.into() as usize]),
                 }
                 Some(())
             },

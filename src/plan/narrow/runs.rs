@@ -13,6 +13,18 @@ pub trait Lane: Copy + Default + Ord + Into<u32> {
     fn narrow(value: u32) -> Self;
     /// Unpacks one group from the start of `bytes`, which may end before it does.
     fn unpack(bytes: &[u8], width: usize) -> [Self; GROUP];
+
+    #[inline(always)]
+    fn unpack_all(bytes: &[u8], width: usize, groups: &mut [[Self; GROUP]]) {
+        unpack_each(bytes, width, groups);
+    }
+}
+
+#[inline(always)]
+fn unpack_each<T: Lane>(bytes: &[u8], width: usize, groups: &mut [[T; GROUP]]) {
+    for (i, group) in groups.iter_mut().enumerate() {
+        *group = T::unpack(&bytes[i * width..], width);
+    }
 }
 
 #[inline(always)]
@@ -48,10 +60,25 @@ impl Lane for u32 {
     fn unpack(bytes: &[u8], width: usize) -> [Self; GROUP] {
         let mask = (1_u64 << width) - 1;
         // With room to spare, no read needs a check.
-        if let Some(bytes) = bytes.first_chunk::<40>() {
-            return std::array::from_fn(|i| (word(&bytes[i * width / 8 % 32..]) >> (i * width % 8) & mask) as u32);
+        if let (..=25, Some(bytes)) = (width, bytes.first_chunk::<32>()) {
+            let around = |bit: usize| Self::from_le_bytes(std::array::from_fn(|i| bytes[bit / 8 + i]));
+            return std::array::from_fn(|i| around(i * width) >> (i * width % 8) & mask as Self);
         }
         std::array::from_fn(|i| (word(bytes.get(i * width / 8..).unwrap_or_default()) >> (i * width % 8) & mask) as u32)
+    }
+
+    /// Where the width is a constant, each group takes a few vector instructions.
+    #[inline(always)]
+    fn unpack_all(bytes: &[u8], width: usize, groups: &mut [[Self; GROUP]]) {
+        macro_rules! with_constant {
+            ($($width:literal)+) => {
+                match width {
+                    $($width => unpack_each(bytes, $width, groups),)+
+                    _ => unpack_each(bytes, width, groups),
+                }
+            };
+        }
+        with_constant!(9 10 11 12 13 14 15 16 17 18);
     }
 }
 
@@ -114,9 +141,7 @@ impl<T: Lane> Runs<T> {
                 let (groups, width, bytes) = (self.groups.min(wanted.div_ceil(GROUP)), self.width, &self.bytes[..]);
                 // Some writers leave off the padding of the last group.
                 (bytes.len() * 8 >= wanted.min(groups * GROUP) * width).then_some(())?;
-                for (i, group) in self.values[self.filled..].as_chunks_mut().0[..groups].iter_mut().enumerate() {
-                    *group = T::unpack(&bytes[i * width..], width);
-                }
+                T::unpack_all(bytes, width, &mut self.values[self.filled..].as_chunks_mut().0[..groups]);
                 self.bytes.advance(self.bytes.len().min(groups * width));
                 (self.groups, self.filled) = (self.groups - groups, self.filled + groups * GROUP);
             } else {
