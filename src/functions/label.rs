@@ -131,9 +131,9 @@ pub fn both_negatives(call: &Call, argument: usize) -> DataFusionError {
 pub struct Labels {
     codes: Vec<u8>,
     seen: Vec<[bool; 4]>,
-    /// By code: so many groups, from the first on, are known to have had it.
-    had_by_first: [usize; 4],
-    /// Of all groups together.
+    /// By code, the first group that may not have had it yet.
+    first_without: [usize; 4],
+    /// The bits of [`Self::negatives`], for all groups together.
     negatives: u8,
 }
 
@@ -149,7 +149,7 @@ impl Labels {
         self.negatives |= u8::from(has[0]) | u8::from(has[1]) << 1;
         // Soon every group has had the one negative value that the rows have, and they bring no news.
         let mut is_news = |code: u8| {
-            let had = &mut self.had_by_first[usize::from(code)];
+            let had = &mut self.first_without[usize::from(code)];
             *had += self.seen.iter().skip(*had).take_while(|seen| seen[usize::from(code)]).count();
             *had < self.seen.len()
         };

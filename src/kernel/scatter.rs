@@ -38,8 +38,8 @@ pub fn scatter<T>(places: &[u32], items: &[T], mut visit: impl FnMut(usize, &T))
     rest.iter().zip(item_rest).for_each(|(&place, item)| visit(place as usize, item));
 }
 
-/// Replaces `ordered` with `entries` in the order of their `slots`, and otherwise as they came. `starts` must be zero, and have a place
-/// for each slot and the end.
+/// Replaces `ordered` with `entries` in the order of their `slots`, and otherwise as they came.
+/// `starts` must be zero, and have a place for each slot and the end.
 pub fn counting_sort<E: Pod>(slots: &[u32], entries: &[E], starts: &mut [u32], ordered: &mut Vec<E>) {
     const STRIDE: usize = 256;
     // Each slot's start is kept one place later, where it is counted up to be the start of the next.

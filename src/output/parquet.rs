@@ -100,7 +100,7 @@ fn has_distinct_floats(column: &ArrayRef) -> Result<bool> {
     }
     let values = cast(column, &DataType::Float64)?;
     let distinct = values.as_primitive::<Float64Type>().iter().flatten().map(f64::to_bits).unique().count();
-    Ok(100 * distinct > 99 * (column.len() - column.null_count()))
+    Ok(distinct > 1000 && 100 * distinct > 99 * (column.len() - column.null_count()))
 }
 
 impl Encoder for Parquet {

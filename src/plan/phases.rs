@@ -46,7 +46,7 @@ pub async fn run(
         return Ok(aggregation.of_nothing.execute(0, Arc::clone(&resources.context))?.boxed());
     }
     let batch_size = resources.context.session_config().batch_size();
-    let is_large = |table: &Table| table.len() > BUCKETS && table.unspillable() > MAX_JOINED_BYTES;
+    let is_large = |table: &Table| table.len() > BUCKETS && table.unspillable() * table.growth() > MAX_JOINED_BYTES;
     let answers = if readers.iter().any(|reader| reader.buckets.is_some() || is_large(&reader.table)) {
         let all = Arc::new(resources.spawn(|_| ByBucket::new(states, readers)).await?);
         let threads = resources.threads.current_num_threads();
@@ -131,8 +131,8 @@ impl Reader {
                     key_sets.iter().try_for_each(|keys| self.table.update(keys, &inputs, batch.num_rows()))?;
                 }
             }
-            let unspillable = self.table.unspillable();
-            let too_large = self.table.len() > MAX_TABLE_GROUPS
+            let (growth, unspillable) = (self.table.growth(), self.table.unspillable() * self.table.growth());
+            let too_large = self.table.len() * growth > MAX_TABLE_GROUPS
                 || (unspillable > self.workspace.budget / 2 && self.table.len() > 1);
             if too_large && self.buckets.is_none() {
                 self.buckets = Some(Buckets::new(&aggregation));
@@ -175,7 +175,7 @@ fn answer_whole(aggregation: &Arc<Aggregation>, readers: Vec<Reader>, workspace:
     let mut table = if aggregation.rollup.is_some() { Table::new(aggregation)? } else { tables.remove(0) };
     for other in tables {
         let other = Arc::new(other.seal()?);
-        table.join(&other, &other.all())?;
+        table.join(&other, &Vec::from_iter(0..other.key_rows() as u32))?;
     }
     table.answer(workspace)
 }

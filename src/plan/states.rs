@@ -50,7 +50,8 @@ impl States {
             && buckets.resident_rows() >= ORDERED_ROWS.max(ROWS_PER_GROUP * buckets.estimated_groups() / self.readers)
     }
 
-    /// Takes the rows out of memory, unless they are very few: into the tables while those have room, and otherwise to disk.
+    /// Takes the rows out of memory: into the tables while those have room, and otherwise to disk.
+    /// It waits until they are enough to write in long stretches.
     pub fn drain(&self, buckets: &mut Buckets, workspace: &Workspace) -> Result<()> {
         if buckets.resident_rows() < ORDERED_ROWS {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options, filter, take_arrays};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
@@ -41,9 +41,8 @@ pub struct SealedTable {
 }
 
 impl SealedTable {
-    /// The rows of `keys`.
-    pub fn all(&self) -> Vec<u32> {
-        (0..self.keys.first().map_or(self.len, |keys| keys.len()) as u32).collect()
+    pub fn key_rows(&self) -> usize {
+        self.keys.first().map_or(self.len, Array::len)
     }
 }
 
@@ -79,6 +78,11 @@ impl Table {
     /// The number of groups.
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// About how many times larger a reader's table is once it is sealed and joined.
+    pub fn growth(&self) -> usize {
+        self.aggregation.rollup.as_ref().map_or(1, |_| self.aggregation.group_by.groups().len().div_ceil(2))
     }
 
     fn find_groups(&mut self, keys: &[ArrayRef], rows: usize) -> Result<()> {
@@ -177,7 +181,8 @@ impl Table {
             accumulator.merge_batch(&choose(state, &members)?, &self.groups, self.len)?;
         }
         let groups: Vec<_> = self.groups.iter().map(|&group| group as u32).collect();
-        self.joined.push((Arc::clone(other), Members::listed(&members, &groups, self.len)));
+        self.joined
+            .push((Arc::clone(other), Members::listed(&members, &groups, self.len, other.key_rows() / other.len)));
         Ok(())
     }
 

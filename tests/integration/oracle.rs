@@ -165,6 +165,11 @@ fn a_group_larger_than_memory_is_merged_on_disk() {
 }
 
 #[test]
+fn a_total_of_many_spilled_groups_is_merged_on_disk() {
+    check(&draw(150_000, 400, 4500), 1 << 20, "ROLLUP (g)", [&["sorted", "merged", "spilled"]; 2]);
+}
+
+#[test]
 fn many_groups_go_to_buckets() {
     let paths: [&[_]; 2] = [&["ranged", "bucketed"], &["sorted", "bucketed"]];
     check(&draw(400_000, 100_000, 5000), usize::MAX, "ROLLUP (g)", paths);

@@ -12,7 +12,7 @@ use datafusion::common::Result;
 use super::{BUCKETS, Order};
 use crate::kernel::{pack_bits, prefetch};
 
-/// A bucket's batch is closed before it passes so many rows.
+/// A bucket's batch is closed before further rows would take it past so many.
 pub const OPEN_ROWS: usize = 1 << 12;
 
 pub struct Flat {
@@ -32,7 +32,13 @@ impl Flat {
                 Some(Box::new(Numbers::<$type>(Open::new())) as Box<dyn Column>)
             };
         }
-        let column = |data_type: &DataType| downcast_primitive!(data_type => (numbers), DataType::Boolean => Some(Box::new(Open::<bool>::new()) as _), _ => None);
+        let column = |data_type: &DataType| {
+            downcast_primitive! {
+                data_type => (numbers),
+                DataType::Boolean => Some(Box::new(Open::<bool>::new()) as _),
+                _ => None
+            }
+        };
         let columns = schema.fields().iter().map(|field| column(field.data_type())).collect::<Option<_>>()?;
         let (open_rows, closed) = (vec![0; BUCKETS], vec![Vec::new(); BUCKETS]);
         Some(Self { schema: Arc::clone(schema), columns, open_rows, closed, closed_bytes: 0 })

@@ -25,7 +25,7 @@ use crate::state::workspace::{SpillFile, Workspace};
 pub const BUCKETS: usize = 256;
 /// Rows that are not flat are ordered by bucket so many at a time: within the cache, yet hundreds to a bucket.
 pub const ORDERED_ROWS: usize = 1 << 16;
-/// A bucket's rows are handed on in batches of at least this many, as flat ones are already.
+/// A bucket's rows are handed on in batches of at least this many. Most flat ones are that long, and are not copied.
 const BATCH_ROWS: usize = OPEN_ROWS * 7 / 8;
 
 pub struct Buckets {

@@ -201,7 +201,11 @@ impl NarrowSource {
         let chunks = leaves.iter().map(|&leaf| group.column(leaf)).collect_vec();
         let (local, mut rows_left) = (file.extensions.get::<LocalFile>().cloned(), group.num_rows() as usize);
         let pages: Vec<_> = if let Some(LocalFile(open)) = &local {
-            chunks.iter().map(|chunk| Window::on_disk(open()?, chunk).pages(chunk, rows_left)).try_collect()?
+            let file = Arc::new(open()?);
+            chunks
+                .iter()
+                .map(|chunk| Window::on_disk(Arc::clone(&file), chunk).pages(chunk, rows_left))
+                .try_collect()?
         } else {
             let ranges = chunks.iter().map(|chunk| chunk.byte_range()).map(|(start, len)| start..start + len);
             let mut reader = self.readers.create_reader(0, file, None, self.stock.metrics())?;

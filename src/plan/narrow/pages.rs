@@ -19,7 +19,7 @@ pub struct LocalFile(pub Arc<dyn Fn() -> Result<File> + Send + Sync>);
 
 /// A stretch of a file. One that is on disk is moved along as the pages are read.
 pub struct Window {
-    file: Option<File>,
+    file: Option<Arc<File>>,
     end: u64,
     /// Its offset, and its bytes.
     held: Mutex<(u64, Bytes)>,
@@ -29,7 +29,7 @@ pub struct Window {
 const READ_AHEAD: usize = 1 << 12;
 
 impl Window {
-    pub fn on_disk(file: File, chunk: &ColumnChunkMetaData) -> Self {
+    pub fn on_disk(file: Arc<File>, chunk: &ColumnChunkMetaData) -> Self {
         let (start, len) = chunk.byte_range();
         Self { file: Some(file), end: start + len, held: Mutex::default() }
     }
@@ -50,7 +50,7 @@ impl Window {
             self.end.checked_sub(start).filter(|&left| left >= len as u64).ok_or(io::ErrorKind::UnexpectedEof)?;
         if start < held.0 || start + len as u64 > held.0 + held.1.len() as u64 {
             let mut bytes = vec![0; left.min((len + READ_AHEAD) as u64) as usize];
-            self.file.as_ref().ok_or(io::ErrorKind::UnexpectedEof)?.read_exact_at(start, &mut bytes)?;
+            self.file.as_deref().ok_or(io::ErrorKind::UnexpectedEof)?.read_exact_at(start, &mut bytes)?;
             *held = (start, bytes.into());
         }
         Ok(held.1.slice((start - held.0) as usize..).slice(..len))

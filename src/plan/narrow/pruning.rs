@@ -11,7 +11,7 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet};
 
 use super::Footer;
 
-/// If the filter rules out none of so many row groups, the file is in no order that would rule out pages.
+/// If the filter rules out none of so many row groups, it is unlikely to rule out pages.
 const MANY_GROUPS: usize = 4;
 
 /// Whether DataFusion's reader may do anything with its filter. If not, the filter above the scan does it all.

@@ -3,6 +3,7 @@
 use std::io;
 
 use super::area::{totals, twice_area};
+use super::group::PARALLEL_ROWS;
 use super::lazy::LazyCurve;
 use super::part::total_len;
 use super::placer::Placer;
@@ -10,9 +11,6 @@ use super::trace::{Traced, is_short, list, normaliser_of};
 use super::{Entry, Needs, Ordered};
 use crate::kernel::Cancel;
 use crate::metrics::curve::{Curve, Point, Points, Totals};
-
-/// Fewer rows than this are answered on the calling thread.
-const PARALLEL_ROWS: usize = 1 << 15;
 
 /// Buffers that serve one group after another.
 pub struct Scratch<E: Entry> {

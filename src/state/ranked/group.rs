@@ -18,13 +18,13 @@ use crate::metrics::answer::Answers;
 use crate::state::workspace::{Strategy, Workspace};
 
 /// Fewer rows than this are answered on the calling thread.
-const PARALLEL_ROWS: usize = 1 << 15;
+pub(super) const PARALLEL_ROWS: usize = 1 << 15;
 /// Cells may take so many copies of their rows: divided anew, indexed and sorted.
 const CELL_COPIES: usize = 4;
 /// A counted group's points are listed, and these rows may each have one.
 const MAX_RARE_ROWS: usize = 1 << 20;
 /// Cells number their rows in 32 bits.
-const MAX_CELL_ROWS: usize = 1 << 30;
+const MAX_RANGED_ROWS: usize = 1 << 30;
 
 /// A group's rows, highest scores first.
 #[derive(Clone, Copy)]
@@ -70,7 +70,7 @@ pub fn answer_groups<E: Entry>(
         Strategy::ALL.into_iter().zip(rows).for_each(|(strategy, rows)| workspace.report(strategy, rows));
         Ok(answers)
     };
-    let rows: usize = sources.iter().map(|source| source.store.rows()).sum();
+    let rows: usize = sources.iter().map(|source| source.store.rows() * source.members.uses()).sum();
     if rows < PARALLEL_ROWS {
         return answer(groups);
     }
@@ -159,7 +159,7 @@ impl<'a, E: Entry> Group<'a, E> {
         } else if self.rows > room {
             Strategy::Merged
         } else if (needs.points && self.rows <= LISTED_ROWS)
-            || self.rows > MAX_CELL_ROWS.min(room / CELL_COPIES)
+            || self.rows > MAX_RANGED_ROWS.min(room / CELL_COPIES)
             || parts.any(|part| matches!(part.place, Place::Disk(..)))
         {
             Strategy::Sorted

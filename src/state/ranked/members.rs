@@ -6,22 +6,29 @@ pub enum Members {
         /// By group, and the end.
         starts: Vec<u32>,
         members: Vec<u32>,
+        uses: usize,
     },
 }
 
 impl Members {
     /// Each of `members` belongs to the group beside it in `groups`, of which there are `count`.
-    pub fn listed(members: &[u32], groups: &[u32], count: usize) -> Self {
+    /// None is listed more than `uses` times.
+    pub fn listed(members: &[u32], groups: &[u32], count: usize, uses: usize) -> Self {
         let (mut starts, mut ordered) = (vec![0; count + 1], Vec::new());
         crate::kernel::counting_sort(groups, members, &mut starts, &mut ordered);
-        Self::Listed { starts, members: ordered }
+        Self::Listed { starts, members: ordered, uses }
+    }
+
+    /// In how many groups a row may count.
+    pub fn uses(&self) -> usize {
+        if let Self::Listed { uses, .. } = *self { uses } else { 1 }
     }
 
     #[inline]
     pub fn of(&self, group: usize) -> impl Iterator<Item = usize> {
         let (places, members) = match self {
             Self::Same => (group..group + 1, None),
-            Self::Listed { starts, members } => match starts.get(group..group + 2) {
+            Self::Listed { starts, members, .. } => match starts.get(group..group + 2) {
                 Some(&[start, end]) => (start as usize..end as usize, Some(members)),
                 _ => (0..0, None),
             },

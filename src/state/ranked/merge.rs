@@ -52,13 +52,14 @@ pub fn merge_on_disk<'a, E: Entry>(
     let (mut runs, mut counted, mut unsorted) = (Vec::new(), Vec::new(), Vec::new());
     for &part in parts {
         match part.place {
-            Place::Disk(..) => runs.push(vec![part]),
+            // Each run takes a buffer, and a total of many groups has many short ones.
+            Place::Disk(..) if part.len > workspace.room_for::<E>() / 32 => runs.push(vec![part]),
             Place::Repeat(_) => counted.push(part),
-            Place::Memory(entries) => {
-                if unsorted.len() + entries.len() > workspace.room_for::<E>() {
+            Place::Disk(..) | Place::Memory(_) => {
+                if unsorted.len() + part.len > workspace.room_for::<E>() {
                     runs.push(vec![sort_and_write(std::mem::take(&mut unsorted))?]);
                 }
-                unsorted.extend_from_slice(entries);
+                part.append_to(&mut unsorted)?;
             }
         }
     }

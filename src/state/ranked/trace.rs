@@ -80,7 +80,7 @@ pub(super) fn add_all<E: Entry>(totals: &mut Totals<E::Mass>, entries: &[E]) {
     );
 }
 
-/// Weighted totals are always `start` joined with `seen`, so that a piece ends on exactly the
+/// Weighted totals are always `start` joined with `seen`, so that a sorted piece ends on exactly the
 /// point at which the next was worked out to start.
 struct Tracer<M: Mass> {
     half: u32,
