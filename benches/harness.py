@@ -8,7 +8,7 @@ from pathlib import Path
 
 from data import Data
 from jobs import Job
-from measure import RocqlError, Run, call_once, interleaved, run_once, run_rocql
+from measure import RocqlError, Run, call_once, interleaved, run_rocql, run_warm
 from race import Race, warm_up
 
 Row = dict[str, str]
@@ -50,7 +50,7 @@ class Bench:
         """rocql's run, the baseline's cells and the peers' times, all interleaved."""
         binaries = {"rocql": self.binary} | ({"baseline": self.baseline} if self.baseline else {})
         entrants: dict[str, Callable[[], Run]] = {
-            name: partial(run_once, [str(path), *arguments]) for name, path in binaries.items()
+            name: partial(run_warm, [str(path), *arguments]) for name, path in binaries.items()
         }
         runs = interleaved(entrants | {name: partial(call_once, peer) for name, peer in peers.items()})
         ours, before = runs["rocql"], runs.get("baseline")

@@ -40,6 +40,12 @@ def run_once(command: list[str]) -> Run:
     return Run(seconds, peak_mib, json.loads(output or "[]"))
 
 
+def run_warm(command: list[str]) -> Run:
+    """The second of two runs. In a virtual machine, the first after a peer pays to get memory back."""
+    run_once(command)
+    return run_once(command)
+
+
 def call_once(call: Callable[[], object]) -> Run:
     return Run(timed(call, repeat_under=0)[0], 0, [])
 

@@ -166,7 +166,7 @@ fn a_group_larger_than_memory_is_merged_on_disk() {
 
 #[test]
 fn a_total_of_many_spilled_groups_is_merged_on_disk() {
-    check(&draw(150_000, 400, 4500), 1 << 20, "ROLLUP (g)", [&["sorted", "merged", "spilled"]; 2]);
+    check(&draw(300_000, 1000, 4500), 1 << 22, "ROLLUP (g)", [&["sorted", "merged", "bucketed", "spilled"]; 2]);
 }
 
 #[test]
