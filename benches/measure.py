@@ -47,7 +47,10 @@ def run_warm(command: list[str]) -> Run:
 
 
 def call_once(call: Callable[[], object]) -> Run:
-    return Run(timed(call, repeat_under=0)[0], 0, [])
+    seconds = timed(call, repeat_under=0)[0]
+    # A peer's threads go on freeing its memory, which would slow whatever runs next.
+    time.sleep(1)
+    return Run(seconds, 0, [])
 
 
 def interleaved(entrants: dict[str, Callable[[], Run]], rounds: int = 5) -> dict[str, Run]:
